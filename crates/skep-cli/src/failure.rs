@@ -1,7 +1,6 @@
 //! Why a command stopped, and the exit status that says so.
 
 use std::io;
-use std::process::ExitCode;
 
 use crate::messages;
 
@@ -30,11 +29,11 @@ impl Failure {
         }
     }
 
-    pub(crate) fn exit_code(&self) -> ExitCode {
+    pub(crate) fn exit_status(&self) -> u8 {
         match self {
-            Self::PipeClosed => ExitCode::SUCCESS,
-            Self::Usage(_) => ExitCode::from(2),
-            Self::Engine(_) | Self::Output(_) | Self::Reported => ExitCode::FAILURE,
+            Self::PipeClosed => 0,
+            Self::Usage(_) => 2,
+            Self::Engine(_) | Self::Output(_) | Self::Reported => 1,
         }
     }
 }
