@@ -216,6 +216,7 @@ pub fn check_agrees(table: &TableDef, spec: &TableSpec) -> Result<()> {
         .map(|bucketing| (Some(bucketing.columns.clone()), u32::from(bucketing.buckets)));
     let differences = [
         ("format", spec.format.is_some_and(|format| format != table.format)),
+        ("format", spec.is_delta && !table.is_delta),
         ("insert_only", spec.insert_only && table.kind != TableKind::InsertOnly),
         (
             "partition_by",

@@ -12,4 +12,4 @@ pub use create::{
     TableSpec, check_agrees, define_again, define_database, define_replacement, define_table,
     define_view, locations_for,
 };
-pub use names::{parse_database_name, parse_table_name};
+pub use names::{parse_database_name, parse_table_name, parse_table_name_in};

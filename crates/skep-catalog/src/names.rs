@@ -10,10 +10,18 @@ const MAX_DIR_BYTES: usize = 200;
 
 /// Parses `table` or `database.table`. Backticks or double quotes protect a part's dots.
 pub fn parse_table_name(text: &str) -> Result<TableName> {
+    parse_table_name_in(TableName::DEFAULT_DATABASE, text)
+}
+
+/// As [`parse_table_name`], where a table that is named alone is in the database `current`.
+pub fn parse_table_name_in(current: &str, text: &str) -> Result<TableName> {
     let mut parts = parts(text)?;
+    if parts.len() == 3 && parts[0].eq_ignore_ascii_case("spark_catalog") {
+        parts.remove(0);
+    }
     match (parts.pop(), parts.pop(), parts.is_empty()) {
         (Some(table), database, true) => Ok(TableName {
-            database: database.unwrap_or(TableName::DEFAULT_DATABASE.into()),
+            database: database.unwrap_or(current.into()),
             table,
         }),
         _ => bail!(Invalid, "'{text}' is not a table's name: expected TABLE or DATABASE.TABLE"),

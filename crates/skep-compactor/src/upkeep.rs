@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use skep_core::{ErrorKind, PartitionPath, Result, TableId, bail};
+use skep_core::{ErrorKind, PartitionPath, Result, TableId, bail, interrupt};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 use skep_txn::{Claim, CompactionId, CompactionKind, CompactionState, CrowdedPartition};
@@ -76,6 +76,7 @@ impl Upkeep {
                 _ if request.is_active() => {}
                 _ => return Ok(()),
             }
+            interrupt::check()?;
             wait = POLL;
         }
     }

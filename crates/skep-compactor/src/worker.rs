@@ -95,7 +95,9 @@ impl Worker {
             should_stop: &should_stop,
         };
         match merges.iter().try_for_each(|merge| merger.run(merge, &mut outputs)) {
-            Err(_) if should_stop() => return Ok(Some(Setback::Postponed)),
+            Err(why) if should_stop() || why.kind() == ErrorKind::Interrupted => {
+                return Ok(Some(Setback::Postponed));
+            }
             other => other?,
         }
         self.metastore

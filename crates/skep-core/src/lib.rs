@@ -7,6 +7,7 @@ mod clock;
 mod dir_name;
 mod error;
 mod ids;
+pub mod interrupt;
 mod kv;
 mod manifest;
 mod row_id;

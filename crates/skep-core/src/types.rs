@@ -200,6 +200,7 @@ fn primitive_type(data_type: &DataType, field: &Field) -> Result<Type> {
         Date32 | Date64 => Type::Date,
         Timestamp(_, None) => Type::Timestamp,
         Timestamp(_, Some(_)) => Type::TimestampWithLocalTimeZone,
+        Null => bail!(Invalid, "it holds only NULLs, and so has no type; give it one"),
         _ => bail!(Invalid, "Skep has no column type for Arrow's {data_type}"),
     })
 }

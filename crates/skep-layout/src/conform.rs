@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StringArray, StructArray,
-    new_null_array,
+    UInt64Array, new_null_array,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::kernels::cmp::distinct;
-use arrow::compute::{CastOptions, cast, cast_with_options, max, min};
+use arrow::compute::{CastOptions, cast, cast_with_options, max, min, take};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, FieldRef, Fields, Float32Type,
     Float64Type, TimestampMicrosecondType,
@@ -166,8 +166,14 @@ fn convert(values: &ArrayRef, ty: &Type, target: &DataType, limits: Limits) -> R
             Ok(Arc::new(StructArray::try_new(fields.clone(), children, values.nulls().cloned())?))
         }
         (given, ..) if given == target => Ok(values.clone()),
-        (LargeUtf8 | Utf8View, _, Utf8)
-        | (LargeBinary | BinaryView | FixedSizeBinary(_), _, Binary) => strict_cast(values, target),
+        // A slice of a large array may start beyond what small offsets reach.
+        (LargeUtf8, _, Utf8) | (LargeBinary, _, Binary) => strict_cast(values, target).or_else(|_| {
+            let rows = UInt64Array::from_iter_values(0..values.len() as u64);
+            strict_cast(&take(values, &rows, None)?, target)
+        }),
+        (Utf8View, _, Utf8) | (BinaryView | FixedSizeBinary(_), _, Binary) => {
+            strict_cast(values, target)
+        }
         (Float16 | Float32, _, Float32 | Float64) => strict_cast(values, target),
         (Binary, _, Utf8) if limits == Limits::Plain => strict_cast(values, target),
         (Float64, _, Float32) | (Timestamp(..), _, Timestamp(..)) if limits == Limits::Plain => {
@@ -175,6 +181,8 @@ fn convert(values: &ArrayRef, ty: &Type, target: &DataType, limits: Limits) -> R
         }
         (Float64, _, Float32) => round_to_float(values),
         (Date64, _, Date32) => exact_cast(values, ty, target),
+        // pandas holds dates as midnights.
+        (Timestamp(_, None), _, Date32) if limits == Limits::Checked => exact_cast(values, ty, target),
         (Timestamp(_, given), _, Timestamp(_, wanted)) if given.is_some() == wanted.is_some() => {
             exact_cast(values, ty, target)
         }

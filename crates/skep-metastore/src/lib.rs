@@ -46,7 +46,10 @@ use crate::member::Member;
 
 /// One process's handle on a warehouse's state. Clones share it, and the last one closes it.
 #[derive(Clone)]
-pub struct Metastore(Arc<Client>);
+pub struct Metastore {
+    client: Arc<Client>,
+    only_reads: bool,
+}
 
 struct Client {
     backend: Backend,
@@ -94,22 +97,29 @@ impl Metastore {
     }
 
     fn new(backend: Backend, session: SessionId) -> Self {
-        Self(Arc::new(Client { backend, session, owed: Mutex::default(), forks: os::forks() }))
+        let client = Client { backend, session, owed: Mutex::default(), forks: os::forks() };
+        Self { client: Arc::new(client), only_reads: false }
+    }
+
+    /// Makes this handle refuse every change. It still sees the commits of others, and pins what it reads.
+    pub fn read_only(mut self) -> Self {
+        self.only_reads = true;
+        self
     }
 
     /// This process's session.
     pub fn session(&self) -> SessionId {
-        self.0.session
+        self.client.session
     }
 
     /// Whether this process may only read the warehouse.
     pub fn is_read_only(&self) -> bool {
-        matches!(self.0.backend, Backend::Frozen(..))
+        self.only_reads || matches!(self.client.backend, Backend::Frozen(..))
     }
 
     /// Whether it was opened by a process from which this one was forked. It is then of no use here.
     pub fn is_inherited(&self) -> bool {
-        self.0.forks != os::forks()
+        self.client.forks != os::forks()
     }
 
     /// Carries out a request. The typed methods all come through here.
@@ -120,7 +130,10 @@ impl Metastore {
                 "the warehouse was opened before this process was forked; open it again"
             );
         }
-        let member = match &self.0.backend {
+        if self.only_reads && !request.only_reads() {
+            bail!(Invalid, "nothing can be changed, because the warehouse was opened read-only");
+        }
+        let member = match &self.client.backend {
             Backend::Attached(manager) => return request.serve(manager),
             Backend::Frozen(manager, _) if request.only_reads() => return request.serve(manager),
             Backend::Frozen(_, why) => bail!(Invalid, "nothing can be changed, because {why}"),
@@ -131,13 +144,13 @@ impl Metastore {
         if let (Some(release), Err(error)) = (release, &outcome)
             && error.kind() == ErrorKind::Io
         {
-            self.0.owed.lock().push(release);
+            self.client.owed.lock().push(release);
         }
         outcome
     }
 
     fn pay_debts(&self, member: &Member) -> Result<()> {
-        let mut owed = self.0.owed.lock();
+        let mut owed = self.client.owed.lock();
         while let Some(release) = owed.first() {
             match member.call(release.clone()) {
                 Err(error) if error.kind() == ErrorKind::Io => return Err(error),
@@ -152,7 +165,7 @@ impl Drop for Metastore {
     fn drop(&mut self) {
         // Closing is the parent's business, and its threads are not here to be joined.
         if self.is_inherited() {
-            std::mem::forget(self.0.clone());
+            std::mem::forget(self.client.clone());
         }
     }
 }

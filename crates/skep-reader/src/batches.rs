@@ -10,7 +10,7 @@ use std::thread::JoinHandle;
 
 use arrow::array::RecordBatch;
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
-use skep_core::{Result, error};
+use skep_core::{Result, error, interrupt};
 
 use crate::{BatchIter, ScanPlan, Split, SplitContext};
 
@@ -46,7 +46,7 @@ impl Iterator for Batches {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = self.0.next();
+        let next = interrupt::check().map_or_else(|why| Some(Err(why)), |()| self.0.next());
         if !matches!(next, Some(Ok(_))) {
             self.0 = Box::new(std::iter::empty());
         }
@@ -55,7 +55,8 @@ impl Iterator for Batches {
 }
 
 fn batches_of(split: &Split, context: &SplitContext) -> BatchIter {
-    split.open(context).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+    let batches = interrupt::check().and_then(|()| split.open(context));
+    batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
 }
 
 /// A split's batches and then `None`. A channel that closes before that has lost its thread.
@@ -124,7 +125,10 @@ impl Iterator for Parallel {
             self.in_flight
                 .extend(self.waiting.by_ref().take(room).map(|split| self.pool.submit(split)));
             match self.in_flight.front()?.recv() {
-                Ok(None) => drop(self.in_flight.pop_front()),
+                Ok(None) => match interrupt::check() {
+                    Ok(()) => drop(self.in_flight.pop_front()),
+                    Err(why) => return Some(Err(why)),
+                },
                 Ok(batch) => return batch,
                 Err(_) => return Some(Err(error!(Invalid, "a scan's thread panicked"))),
             }

@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
-use skep_core::{Result, bail};
+use skep_core::{Result, bail, interrupt};
 
 /// Watches and cancels a session's latest statement, from any thread.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +50,7 @@ impl Progress {
         if self.is_cancelled.load(Relaxed) {
             bail!(Interrupted, "the statement was cancelled");
         }
-        Ok(())
+        interrupt::check()
     }
 
     pub(crate) fn wake_on_cancel(&self, waker: &Waker) {

@@ -3,7 +3,6 @@
 //! A hash join is the one big operator that cannot spill. A plan uses sort-merge joins instead if the
 //! estimates say that a hash table would not fit, or if it runs out of memory before its first row.
 
-use std::cell::{OnceCell, RefCell};
 use std::future::Future;
 use std::pin::pin;
 use std::sync::Arc;
@@ -23,7 +22,8 @@ use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
-use skep_core::{Result, error};
+use parking_lot::Mutex;
+use skep_core::{Result, error, interrupt};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -38,41 +38,38 @@ const HASH_JOIN_SHARE: usize = 4;
 const BATCHES_AHEAD: usize = 4;
 const SHUTDOWN_WAIT: Duration = Duration::from_millis(500);
 
+/// Sessions that share one share its memory limit and its threads.
 pub(crate) struct Executor {
     threads: usize,
-    memory_limit: usize,
-    state: OnceCell<SessionState>,
-    workers: RefCell<Option<Arc<Workers>>>,
+    /// The memory limit, and the state for it once that has been needed.
+    state: Mutex<(usize, Option<SessionState>)>,
+    workers: Mutex<Option<Arc<Workers>>>,
 }
 
 impl Executor {
     pub(crate) fn new(threads: usize) -> Self {
-        Self {
-            threads,
-            memory_limit: memory::default_limit(),
-            state: OnceCell::new(),
-            workers: RefCell::default(),
-        }
+        let state = Mutex::new((memory::default_limit(), None));
+        Self { threads, state, workers: Mutex::default() }
     }
 
-    pub(crate) fn set_memory_limit(&mut self, bytes: usize) {
-        (self.memory_limit, self.state) = (bytes, OnceCell::new());
+    pub(crate) fn set_memory_limit(&self, bytes: usize) {
+        *self.state.lock() = (bytes, None);
     }
 
     /// The state for a statement that starts now.
     pub(crate) fn state(&self) -> Result<SessionState> {
-        let mut state = match self.state.get() {
-            Some(state) => state.clone(),
-            None => self.new_state().map(|state| self.state.get_or_init(|| state).clone())?,
+        let mut state = match &mut *self.state.lock() {
+            (_, Some(state)) => state.clone(),
+            (memory_limit, none) => none.insert(self.new_state(*memory_limit)?).clone(),
         };
         state.mark_start_execution();
         Ok(state)
     }
 
-    fn new_state(&self) -> Result<SessionState> {
+    fn new_state(&self, memory_limit: usize) -> Result<SessionState> {
         let mut config = SessionConfig::new()
             .with_target_partitions(self.threads)
-            .with_batch_size(pool::batch_rows(self.memory_limit, self.threads));
+            .with_batch_size(pool::batch_rows(memory_limit, self.threads));
         let options = config.options_mut();
         options.catalog.create_default_catalog_and_schema = false;
         options.sql_parser.parse_float_as_decimal = true;
@@ -84,8 +81,8 @@ impl Executor {
         // A repartition can deadlock on a spill file that is still open, so each takes one batch.
         options.execution.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1).converted()?;
         let reserved = &mut options.execution.sort_spill_reservation_bytes;
-        *reserved = (self.memory_limit / (32 * self.threads.max(2))).min(*reserved);
-        let runtime = pool::runtime(self.memory_limit, self.threads).converted()?;
+        *reserved = (memory_limit / (32 * self.threads.max(2))).min(*reserved);
+        let runtime = pool::runtime(memory_limit, self.threads).converted()?;
         functions::session_state(config, runtime).converted()
     }
 
@@ -96,10 +93,11 @@ impl Executor {
         progress: &Progress,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let physical = optimise(state.clone(), plan.clone(), progress)?;
+        let memory_limit = self.state.lock().0;
         let is_too_big = |join: &HashJoinExec| {
             let estimate = StatisticsContext::new().compute(&**join.left(), &StatisticsArgs::new());
             let bytes = estimate.ok().and_then(|it| it.total_byte_size.get_value().copied());
-            bytes.is_some_and(|bytes| bytes > self.memory_limit / HASH_JOIN_SHARE)
+            bytes.is_some_and(|bytes| bytes > memory_limit / HASH_JOIN_SHARE)
         };
         if has_hash_join(&physical, is_too_big) {
             without_hash_joins(state, plan, progress)
@@ -139,10 +137,12 @@ impl Executor {
         plan: Arc<dyn ExecutionPlan>,
         progress: &Arc<Progress>,
     ) -> Result<Running> {
-        let idle =
-            self.workers.take().filter(|workers| !workers.may_be_stuck.load(Ordering::Relaxed));
-        let workers = idle.map_or_else(|| Workers::start(self.threads), Ok)?;
-        self.workers.replace(Some(workers.clone()));
+        let known = self.workers.lock().clone();
+        let sound = known.filter(|workers| !workers.may_be_stuck.load(Ordering::Relaxed));
+        let workers = sound.map_or_else(|| Workers::start(self.threads), Ok)?;
+        // Stopping the old ones can take a while, so it happens outside the mutex.
+        let replaced = self.workers.lock().replace(workers.clone());
+        drop(replaced);
         let ((sender, batches), context) = (mpsc::channel(BATCHES_AHEAD), state.task_ctx());
         let task = workers.handle.spawn(async move {
             let mut stream = execute_stream(plan, context)?;
@@ -297,7 +297,7 @@ fn wait<T>(progress: &Progress, future: impl Future<Output = T>) -> Result<T> {
         progress.check()?;
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(value) => return Ok(value),
-            Poll::Pending => std::thread::park(),
+            Poll::Pending => std::thread::park_timeout(interrupt::POLL),
         }
     }
 }

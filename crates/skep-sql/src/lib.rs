@@ -25,8 +25,11 @@ mod assign;
 mod control;
 mod errors;
 mod executor;
+mod expression;
 mod functions;
 mod information_schema;
+#[doc(hidden)]
+pub mod internals;
 mod limits;
 mod listing;
 mod lookup;

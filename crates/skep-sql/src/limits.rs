@@ -1,5 +1,7 @@
 //! What one statement may ask of the parser and the planner, which both recurse.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use skep_core::{Result, bail};
 
 const MAX_BYTES: usize = 8 << 20;
@@ -30,4 +32,18 @@ pub(crate) fn check_size(bytes: usize) -> Result<()> {
 /// Runs `work` with room to recurse, whatever the caller's stack.
 pub(crate) fn on_deep_stack<T>(work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
+}
+
+/// Runs work on a user's SQL. DataFusion's planner can panic on odd input, which becomes an error. A
+/// statement that does so has committed nothing.
+pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    on_deep_stack(|| catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(|panic| {
+        let why =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        bail!(
+            Invalid,
+            "the query engine failed on this statement: {}",
+            why.unwrap_or("no cause is known")
+        )
+    })
 }

@@ -1,13 +1,13 @@
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use skep::{ErrorKind, Options, Transaction, TransactionOptions, Warehouse, internals};
 use skep_core::{Result, TableName, bail, error, fold_case};
 
 use crate::errors::{hinted, near_name, unsupported};
 use crate::executor::Executor;
-use crate::limits::on_deep_stack;
+use crate::limits::guarded;
 use crate::parser::ast::Statement;
 use crate::parser::{Words, parse};
 use crate::run::Run;
@@ -34,7 +34,7 @@ pub struct Session {
     /// Set if the session opens its warehouse itself.
     source: Option<(PathBuf, Options)>,
     database: String,
-    executor: Executor,
+    pub(crate) executor: Arc<Executor>,
     control: Control,
 }
 
@@ -64,7 +64,20 @@ impl Session {
             warehouse: None,
             source: None,
             database: TableName::DEFAULT_DATABASE.into(),
-            executor: Executor::new(internals::threads_and_create(options).0),
+            executor: Arc::new(Executor::new(internals::threads_and_create(options).0)),
+            control: Control::default(),
+        }
+    }
+
+    /// A session in the same database, with no transaction, that shares this one's threads and memory.
+    pub(crate) fn branch(&self) -> Self {
+        Self {
+            txn: None,
+            begun: None,
+            warehouse: self.warehouse.clone(),
+            source: self.source.clone().filter(|_| self.warehouse.is_none()),
+            database: self.database.clone(),
+            executor: self.executor.clone(),
             control: Control::default(),
         }
     }
@@ -72,12 +85,23 @@ impl Session {
     /// Runs one statement. Outside a transaction a change is committed when this returns. A statement
     /// that fails leaves nothing behind, and an open transaction can go on.
     pub fn sql(&mut self, sql: impl Into<Sql>) -> Result<Output> {
-        self.parse_and_run(&sql.into(), false)
+        self.parse_and_run(&sql.into(), None, false)
+    }
+
+    /// Runs one statement in a transaction of the same warehouse that the caller began and will end.
+    pub fn sql_in(&mut self, txn: &Transaction, sql: impl Into<Sql>) -> Result<Output> {
+        let theirs = internals::within(txn, |txn| Ok(txn.reader().connection().clone()))?;
+        if !Arc::ptr_eq(&theirs, &internals::connection(&self.connect(false)??)?) {
+            bail!(Invalid, "the transaction is of another connection than the session");
+        } else if self.in_transaction() {
+            bail!(Invalid, "the session has a transaction of its own");
+        }
+        self.parse_and_run(&sql.into(), Some(txn), false)
     }
 
     /// Runs one statement that gives rows. Any other is refused without being run.
     pub fn query(&mut self, sql: impl Into<Sql>) -> Result<Rows> {
-        match self.parse_and_run(&sql.into(), true)? {
+        match self.parse_and_run(&sql.into(), None, true)? {
             Output::Rows(rows) => Ok(rows),
             _ => bail!(Invalid, "the statement gave no rows"),
         }
@@ -117,32 +141,34 @@ impl Session {
         self.warehouse.take().filter(|_| self.source.is_some()).map_or(Ok(()), Warehouse::close)
     }
 
-    fn parse_and_run(&mut self, sql: &Sql, needs_rows: bool) -> Result<Output> {
-        let work = || {
+    fn parse_and_run(
+        &mut self,
+        sql: &Sql,
+        outer: Option<&Transaction>,
+        needs_rows: bool,
+    ) -> Result<Output> {
+        guarded(|| {
             let (statement, words) = parse(sql)?;
             if needs_rows && !statement.gives_rows() {
                 bail!(Invalid, "a query is needed here, and this statement gives no rows");
             }
-            self.run(&statement, sql, &words)
-        };
-        // DataFusion's planner can panic on odd input. A statement that does so has committed nothing.
-        on_deep_stack(|| catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(|panic| {
-            let why = panic
-                .downcast_ref::<String>()
-                .map(String::as_str)
-                .or(panic.downcast_ref::<&str>().copied());
-            bail!(
-                Invalid,
-                "the query engine failed on this statement: {}",
-                why.unwrap_or("no cause is known")
-            )
+            self.run(&statement, sql, &words, outer)
         })
     }
 
-    fn run(&mut self, statement: &Statement, sql: &Sql, words: &Words) -> Result<Output> {
+    fn run(
+        &mut self,
+        statement: &Statement,
+        sql: &Sql,
+        words: &Words,
+        outer: Option<&Transaction>,
+    ) -> Result<Output> {
         let progress = self.control.start_statement();
         match statement {
             Statement::Set { key, value } => self.set(key, value)?,
+            Statement::Begin(_) | Statement::Commit | Statement::Rollback if outer.is_some() => {
+                bail!(Invalid, "this transaction is ended by its own commit or rollback, not in SQL")
+            }
             Statement::Commit => {
                 drop(self.end_transaction()?.map(Transaction::commit).transpose()?)
             }
@@ -166,8 +192,8 @@ impl Session {
                         Ok(warehouse) => Ok(internals::connection(&warehouse)?),
                         Err(absent) => Err(absent),
                     },
-                    txn: self.txn.as_ref(),
-                    in_transaction: self.in_transaction(),
+                    txn: outer.or(self.txn.as_ref()),
+                    in_transaction: outer.is_some() || self.in_transaction(),
                     executor: &self.executor,
                     database: &self.database,
                     progress,

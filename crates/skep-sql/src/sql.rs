@@ -1,9 +1,14 @@
 //! A statement's text and parameters, and how an error points into it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use datafusion::sql::sqlparser::tokenizer::Span;
-use skep::{Error, Value};
+use skep::{Error, Frame, Result, Value};
 use skep_core::fold_case;
 use unicode_width::UnicodeWidthChar;
+
+use crate::provider::BoundTable;
 
 /// How many characters of a long line are shown on each side of the place.
 const CONTEXT: usize = 40;
@@ -17,12 +22,14 @@ pub struct Sql {
     pub(crate) lines_before: u64,
     pub(crate) positional: Vec<Value>,
     pub(crate) named: Vec<(String, Value)>,
+    pub(crate) tables: BTreeMap<String, Arc<BoundTable>>,
 }
 
 impl Sql {
     /// A statement with no values bound yet.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), lines_before: 0, positional: Vec::new(), named: Vec::new() }
+        let (positional, named, tables) = Default::default();
+        Self { text: text.into(), lines_before: 0, positional, named, tables }
     }
 
     /// Gives the next `?`, or `$1`, `$2` and so on, its value.
@@ -37,6 +44,14 @@ impl Sql {
         self.named.retain(|(known, _)| *known != name);
         self.named.push((name, value.into()));
         self
+    }
+
+    /// Lets the statement read these rows as a table of this name, which hides any other of that name.
+    /// They are read into memory now.
+    pub fn bind_table<'a>(mut self, name: &str, rows: impl Into<Frame<'a>>) -> Result<Self> {
+        let table = BoundTable::new(rows.into()).map_err(|why| why.context(name))?;
+        self.tables.insert(fold_case(name), Arc::new(table));
+        Ok(self)
     }
 
     /// The statement as it was written.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use skep_core::{CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, bail};
+use skep_core::{CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, bail, interrupt};
 use skep_reader::ScanRequest;
 use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope};
 
@@ -137,6 +137,7 @@ impl Connection {
             if attempt % EXCLUSIVE_EVERY != 0
                 || txn.lock_within(resource.clone(), LockKind::ExclusiveWrite, wait).is_err()
             {
+                interrupt::check()?;
                 txn.lock(resource, alone.lock)?;
             }
             self.metastore.refresh(txn.id)?;

@@ -1,5 +1,5 @@
 use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, SchemaRef};
 use skep_core::Result;
 
 use crate::Scan;
@@ -12,21 +12,40 @@ use crate::Scan;
 pub struct Frame<'a> {
     pub(crate) schema: Option<SchemaRef>,
     pub(crate) batches: Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>,
+    merges_schema: bool,
 }
 
 impl<'a> Frame<'a> {
+    pub(crate) fn new(
+        schema: Option<SchemaRef>,
+        batches: impl Iterator<Item = Result<RecordBatch>> + 'a,
+    ) -> Self {
+        Self { schema, batches: Box::new(batches), merges_schema: false }
+    }
+
     /// The batches of a reader. If it fails, the write fails and changes nothing.
     pub fn from_reader(reader: impl RecordBatchReader + 'a) -> Self {
-        Self { schema: Some(reader.schema()), batches: Box::new(reader.map(|batch| Ok(batch?))) }
+        Self::new(Some(reader.schema()), reader.map(|batch| Ok(batch?)))
+    }
+
+    /// Makes the write add the columns that the table lacks, in the same statement. It then waits for
+    /// the table's open writers, as any change of columns does.
+    #[must_use]
+    pub fn merge_schema(self) -> Self {
+        Self { merges_schema: true, ..self }
+    }
+
+    /// The columns to add to a table that lacks them.
+    pub(crate) fn offered_columns(&self) -> Vec<Field> {
+        let schema = self.schema.iter().filter(|_| self.merges_schema);
+        let fields = schema.flat_map(|schema| schema.fields());
+        fields.map(|field| field.as_ref().clone().with_nullable(true)).collect()
     }
 }
 
 impl From<Vec<RecordBatch>> for Frame<'_> {
     fn from(batches: Vec<RecordBatch>) -> Self {
-        Self {
-            schema: batches.first().map(RecordBatch::schema),
-            batches: Box::new(batches.into_iter().map(Ok)),
-        }
+        Self::new(batches.first().map(RecordBatch::schema), batches.into_iter().map(Ok))
     }
 }
 
@@ -50,6 +69,6 @@ impl From<&RecordBatch> for Frame<'_> {
 
 impl From<Scan> for Frame<'_> {
     fn from(scan: Scan) -> Self {
-        Self { schema: Some(scan.schema()), batches: Box::new(scan) }
+        Self::new(Some(scan.schema()), scan)
     }
 }

@@ -1,12 +1,13 @@
 //! What this workspace's other crates build on. It is not part of the public interface, and may change
 //! in any release.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use skep_compactor::Upkeep;
-use skep_core::{Result, TableId};
+use skep_core::{Result, TableDef, TableId};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 
@@ -18,8 +19,8 @@ pub use crate::ddl::{NewTable, define_plain};
 pub use crate::inspect::{DirReport, Inspection};
 pub use crate::reader::{Contents, Reader};
 pub use crate::txn_state::TxnState;
-pub use crate::write::{Change, LostFile, Statement, live_rows, write_result};
-use crate::{Frame, Options, Table, Transaction, Warehouse};
+pub use crate::write::{Change, LostFile, NamedWrite, Statement, live_rows, write_result};
+use crate::{Commit, Frame, Options, Table, Transaction, Warehouse, WriteResult};
 
 /// A warehouse over any store, storage and clock.
 pub fn connect(metastore: Metastore, dir: WarehouseDir, options: Options) -> Result<Warehouse> {
@@ -51,6 +52,21 @@ pub fn table_id(table: &Table) -> TableId {
     table.id
 }
 
+/// The id of the table that was written.
+pub fn table_written(result: &WriteResult) -> TableId {
+    result.table
+}
+
+/// The table's definition, as its handle sees it.
+pub fn definition(table: &Table) -> Result<Arc<TableDef>> {
+    table.def()
+}
+
+/// The version that a commit gave each table that it changed.
+pub fn versions(commit: Commit) -> BTreeMap<TableId, u64> {
+    commit.versions
+}
+
 /// Runs a statement of the transaction.
 pub fn within<T>(
     txn: &Transaction,
@@ -64,12 +80,17 @@ pub fn frame<'a>(
     schema: SchemaRef,
     batches: impl Iterator<Item = Result<RecordBatch>> + 'a,
 ) -> Frame<'a> {
-    Frame { schema: Some(schema), batches: Box::new(batches) }
+    Frame::new(Some(schema), batches)
+}
+
+/// All of a frame, in memory.
+pub fn collect(frame: Frame<'_>) -> Result<(Option<SchemaRef>, Vec<RecordBatch>)> {
+    Ok((frame.schema, frame.batches.collect::<Result<_>>()?))
 }
 
 /// How many threads the options allow one scan, and whether they let a warehouse be created.
 pub fn threads_and_create(options: &Options) -> (usize, bool) {
-    (options.threads, options.create)
+    (options.threads, options.create && !options.read_only)
 }
 
 /// The options that a connection was opened with.

@@ -64,8 +64,8 @@ pub use skep_txn::CompactionKind;
 pub use table::Table;
 pub use transaction::{Commit, Transaction};
 pub use verify::{Damage, DamageKind, Verification};
-pub use warehouse::{Warehouse, WriteMode, connect};
-pub use write::{Assignments, Upsert, WriteResult};
+pub use warehouse::{Warehouse, connect};
+pub use write::{Assignments, Upsert, WriteMode, WriteResult};
 
 /// Which rows a scan, an update or a delete is about.
 pub mod filter {

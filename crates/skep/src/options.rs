@@ -21,6 +21,7 @@ pub(crate) fn names(names: impl IntoIterator<Item: Into<String>>) -> Vec<String>
 #[must_use]
 pub struct Options {
     pub(crate) create: bool,
+    pub(crate) read_only: bool,
     pub(crate) threads: usize,
     pub(crate) background_compaction: bool,
     pub(crate) lock_wait: Duration,
@@ -30,6 +31,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             create: true,
+            read_only: false,
             threads: all_cores(),
             background_compaction: true,
             lock_wait: Duration::from_secs(30),
@@ -50,6 +52,12 @@ impl Options {
     /// Whether to create the warehouse if there is none. The default is to.
     pub fn create(self, create: bool) -> Self {
         Self { create, ..self }
+    }
+
+    /// Whether to refuse every change. Such a connection still sees what others commit, and never
+    /// creates, compacts or cleans. The default is `false`.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
     }
 
     /// How many threads decode one scan. The default, and 0, mean one for each core.
@@ -93,6 +101,12 @@ impl TableOptions {
     pub fn format(mut self, format: Format) -> Self {
         self.spec.format = Some(format);
         self
+    }
+
+    /// Makes it a table of Parquet files that also publishes a Delta log, as `USING delta` does.
+    pub fn delta(mut self) -> Self {
+        self.spec.is_delta = true;
+        self.format(Format::Parquet)
     }
 
     /// Gives each combination of values in these columns a directory of its own.

@@ -53,7 +53,7 @@ pub struct Transaction {
 /// What a transaction committed.
 #[derive(Clone, Debug)]
 pub struct Commit {
-    versions: BTreeMap<TableId, u64>,
+    pub(crate) versions: BTreeMap<TableId, u64>,
 }
 
 impl Commit {

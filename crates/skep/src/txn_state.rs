@@ -2,10 +2,10 @@
 //! The metastore learns of its directories only at commit.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use skep_core::{CatalogChange, Result, TableDef, TableId, TableName, TableSnapshot, TxnId, bail};
+use skep_core::{CatalogChange, ErrorKind, Result, TableDef, TableId, TableName, TableSnapshot, TxnId, bail, error, interrupt};
 use skep_layout::InsertTask;
 use skep_reader::filter::Filter;
 use skep_txn::{AppVersion, Lock, LockKind, Resource, Scope, TableChange, Touched, WriteKind};
@@ -93,7 +93,29 @@ impl TxnState {
         kind: LockKind,
         wait: Duration,
     ) -> Result<()> {
-        self.connection().metastore.lock(self.id, Lock { resource, kind }, wait)
+        let (metastore, id, lock) = (&self.connection().metastore, self.id, Lock { resource, kind });
+        if !interrupt::is_watched() {
+            return metastore.lock(id, lock, wait);
+        }
+        match metastore.lock(id, lock.clone(), Duration::ZERO) {
+            Err(taken) if taken.kind() == ErrorKind::Conflict => {}
+            outcome => return outcome,
+        }
+        // Another thread waits, and keeps the place in the queue, while this one stays interruptible.
+        std::thread::scope(|scope| {
+            let (sender, outcome) = mpsc::channel();
+            std::thread::Builder::new()
+                .spawn_scoped(scope, move || sender.send(metastore.lock(id, lock, wait)))?;
+            loop {
+                match outcome.recv_timeout(interrupt::POLL) {
+                    // Only the end of the transaction ends its wait.
+                    Err(mpsc::RecvTimeoutError::Timeout) => {
+                        interrupt::check().inspect_err(|_| drop(metastore.abort(id, None)))?
+                    }
+                    ended => return ended.map_err(|_| error!(Io, "the wait for a lock failed"))?,
+                }
+            }
+        })
     }
 
     /// A table's definition, as this transaction sees it.

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use arrow::datatypes::Schema;
 use skep_catalog::{parse_database_name, parse_table_name, rename};
-use skep_core::{ErrorKind, Result, Storage, bail, error};
+use skep_core::{Result, Storage};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 use skep_storage::LocalStorage;
-use skep_txn::{LockKind, Resource, Scope};
+use skep_txn::Scope;
 
 use crate::connection::{Connection, Link};
 use crate::ddl::as_text;
-use crate::{Frame, Options, Table, TableOptions, Transaction, TransactionOptions, WriteResult};
+use crate::{Options, Table, TableOptions, Transaction, TransactionOptions};
 
 /// How long to wait for a sign of life from the process that owns the metastore.
 const LEAST_PATIENCE: Duration = Duration::from_secs(2);
@@ -22,21 +22,6 @@ const MOST_PATIENCE: Duration = Duration::from_secs(10);
 /// Opens the warehouse in the directory `path`, and creates it if there is none. See [`Options`].
 pub fn connect(path: impl AsRef<Path>) -> Result<Warehouse> {
     Options::new().connect(path)
-}
-
-/// What [`Warehouse::write`] does if the table exists.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum WriteMode {
-    /// Adds the rows.
-    #[default]
-    Append,
-    /// Replaces all its rows.
-    Overwrite,
-    /// Fails with `AlreadyExists`.
-    Error,
-    /// Changes nothing.
-    Ignore,
 }
 
 /// A directory of databases and tables. Clones share one connection.
@@ -52,7 +37,9 @@ impl Warehouse {
     pub(crate) fn open(path: &Path, options: Options) -> Result<Self> {
         let path = LocalStorage.resolve(as_text(path)?)?;
         let patience = options.lock_wait.clamp(LEAST_PATIENCE, MOST_PATIENCE);
-        let metastore = Metastore::open(Path::new(&path), options.create, patience)?;
+        let create = options.create && !options.read_only;
+        let metastore = Metastore::open(Path::new(&path), create, patience)?;
+        let metastore = if options.read_only { metastore.read_only() } else { metastore };
         let dir = WarehouseDir::new(Arc::new(LocalStorage), path);
         Ok(Self { link: Connection::start(metastore, dir, options)? })
     }
@@ -107,69 +94,6 @@ impl Warehouse {
     pub fn table(&self, name: &str) -> Result<Table> {
         let table = self.link.connection()?.metastore.find_table(None, parse_table_name(name)?)?;
         Ok(Table::alone(self.link.clone(), table.id))
-    }
-
-    /// Writes rows to a table. If there is none, it is created from their schema and `options` in the
-    /// same transaction. If there is one, `options` must not contradict it.
-    pub fn write<'a>(
-        &self,
-        frame: impl Into<Frame<'a>>,
-        name: &str,
-        mode: WriteMode,
-        options: TableOptions,
-    ) -> Result<WriteResult> {
-        let frame = frame.into();
-        let table = match self.table(name) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                // Of several first writers one creates the table, and the others then find it.
-                let txn = Transaction::begin(
-                    &self.link.connection()?,
-                    Scope::Tables(Default::default()),
-                    TransactionOptions::new(),
-                )?;
-                txn.state.with(|txn| {
-                    txn.lock(Resource::new_name(&parse_table_name(name)?), LockKind::Exclusive)
-                })?;
-                match self.table(name) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => {
-                        return Self::write_new(txn, frame, name, options);
-                    }
-                    found => found?,
-                }
-            }
-            found => found?,
-        };
-        match mode {
-            WriteMode::Append => {
-                table.check_agrees_with(&options).and_then(|()| table.append(frame))
-            }
-            WriteMode::Overwrite => {
-                table.check_agrees_with(&options).and_then(|()| table.overwrite(frame))
-            }
-            WriteMode::Error => bail!(AlreadyExists, "table {} already exists", table.name()?),
-            WriteMode::Ignore => {
-                Ok(WriteResult { version: Some(table.version()?), ..WriteResult::default() })
-            }
-        }
-    }
-
-    fn write_new(
-        txn: Transaction,
-        frame: Frame<'_>,
-        name: &str,
-        options: TableOptions,
-    ) -> Result<WriteResult> {
-        let schema = frame.schema.clone().ok_or_else(|| {
-            error!(Invalid, "there is no batch to take the columns of {name} from")
-        })?;
-        let table = txn.create_table(name, &schema, options)?;
-        let written = table.append(frame)?;
-        match txn.commit() {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                bail!(Conflict, "another transaction created {name} meanwhile")
-            }
-            commit => Ok(WriteResult { version: commit?.version(&table), ..written }),
-        }
     }
 
     /// Drops a table. A managed one goes to the trash once no snapshot can reach it, and an external

@@ -25,6 +25,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 
+pub(crate) use rules::ShortCircuit;
 pub(crate) use syntax::rewrite;
 
 /// DataFusion's default state, with the functions and rules of this module.

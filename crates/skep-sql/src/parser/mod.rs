@@ -10,7 +10,7 @@ mod show;
 mod tokens;
 mod types;
 
-use datafusion::sql::sqlparser::ast::{Query, SetExpr, TableAlias, TableFactor, TableWithJoins};
+use datafusion::sql::sqlparser::ast::{Expr, Query, SetExpr, TableAlias, TableFactor, TableWithJoins};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use skep::{CompactionKind, Isolation};
@@ -52,6 +52,20 @@ fn too_deep() -> Error {
 
 /// Parses exactly one statement, which may end in a semicolon.
 pub(crate) fn parse(sql: &Sql) -> Result<(Statement, Words)> {
+    parse_with(sql, |cursor| {
+        cursor.statement().and_then(|statement| cursor.end().map(|()| statement))
+    })
+}
+
+/// Parses exactly one expression.
+pub(crate) fn parse_expression(sql: &Sql) -> Result<(Expr, Words)> {
+    parse_with(sql, |cursor| match cursor.expr()? {
+        expr if cursor.sees_token(&Token::EOF) => Ok(expr),
+        _ => Err(cursor.expected("the end of the expression")),
+    })
+}
+
+fn parse_with<T>(sql: &Sql, grammar: impl FnOnce(&mut Cursor) -> Result<T>) -> Result<(T, Words)> {
     let dialect = HiveSpark::for_text(sql.text());
     let (tokens, words) = tokens::tokenize(sql, &dialect)?;
     refuse_time_travel(sql, &tokens)?;
@@ -59,11 +73,11 @@ pub(crate) fn parse(sql: &Sql) -> Result<(Statement, Words)> {
         .with_recursion_limit(8 * MAX_NESTING)
         .with_tokens_with_locations(tokens);
     let mut cursor = Cursor { parser, sql, words: &words, tried: Default::default() };
-    let statement = cursor.statement().and_then(|statement| cursor.end().map(|()| statement));
+    let parsed = grammar(&mut cursor);
     if dialect.gave_up() {
         return Err(too_deep());
     }
-    Ok((statement?, words))
+    Ok((parsed?, words))
 }
 
 /// `SELECT * FROM` the table.

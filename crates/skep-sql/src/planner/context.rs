@@ -46,6 +46,8 @@ impl Planner<'_> {
             return self.file(name.table());
         } else if database == information_schema::NAME {
             return information_schema::table(self.lookup, name.table());
+        } else if let (None, Some(bound)) = (name.schema(), self.sql.tables.get(name.table())) {
+            return Ok(bound.rows.clone());
         }
         let table = self
             .lookup

@@ -219,6 +219,11 @@ impl Planner<'_> {
                     (name == fold_case(skep::ROW_ID_COLUMN)).then(|| skep::ROW_ID_COLUMN.into())
                 })
                 .or_else(|| {
+                    let bound = self.sql.tables.values().flat_map(|table| &table.spellings);
+                    let is_a_tables = tables.iter().any(|it| is_its(&it));
+                    bound.filter(|_| !is_a_tables).find(|it| fold_case(it) == name).cloned()
+                })
+                .or_else(|| {
                     likeliest_first.find_map(|table| Some(table.column(name).ok()?.name.clone()))
                 })
                 .or_else(|| self.words.first(name).map(|word| word.spelling.clone()))

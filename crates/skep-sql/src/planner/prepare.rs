@@ -138,7 +138,7 @@ impl Pass<'_> {
             |word: &Ident| self.named_queries.values().any(|name| *name == word.value);
         let (database, table) =
             match name.0.iter().map(|part| part.as_ident()).collect::<Option<Vec<_>>>()?[..] {
-                [table] if !is_named_query(table) => {
+                [table] if !is_named_query(table) && !self.planner.sql.tables.contains_key(&table.value) => {
                     (self.planner.database.to_owned(), table.clone())
                 }
                 [database, table] => (database.value.clone(), table.clone()),

@@ -1,5 +1,6 @@
 //! Skep's tables as DataFusion's.
 
+mod bound;
 mod catalog;
 mod pruning;
 mod scan;
@@ -21,8 +22,9 @@ use skep_reader::plain::plan_plain_scan;
 use skep_reader::{ScanPlan, ScanRequest};
 use skep_storage::LocalStorage;
 
+pub(crate) use self::bound::BoundTable;
 pub use self::catalog::catalog;
-use self::pruning::Pruner;
+pub(crate) use self::pruning::Pruner;
 use self::scan::Scan;
 use crate::control::Progress;
 use crate::errors::to_datafusion;

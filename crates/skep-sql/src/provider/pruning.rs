@@ -17,7 +17,7 @@ use itertools::Itertools;
 use skep::filter::{Bounds, Filter};
 use skep_core::{Result, TableDef, fold_case};
 
-pub(super) struct Pruner {
+pub(crate) struct Pruner {
     schema: SchemaRef,
     /// On partition columns alone, whose bounds are their values.
     exact: Vec<Arc<dyn PhysicalExpr>>,
@@ -26,7 +26,7 @@ pub(super) struct Pruner {
 
 impl Pruner {
     /// A filter that cannot be used is left out, which only makes the scan read more.
-    pub(super) fn new(table: &TableDef, filters: &[Expr], state: &dyn Session) -> Option<Self> {
+    pub(crate) fn new(table: &TableDef, filters: &[Expr], state: &dyn Session) -> Option<Self> {
         let column_of = |name: &Column| table.column(&name.name).ok();
         let usable = filters.iter().filter(|filter| {
             !filter.is_volatile()

@@ -9,7 +9,6 @@ use datafusion::arrow::datatypes::Field;
 use itertools::Itertools;
 use skep::filter::{self, Filter};
 use skep::internals::{Change, Statement, TxnState};
-use skep_catalog::add_columns;
 use skep_core::{Column, ROW_ID_COLUMN, Result, TableDef, TableId, fold_case, schema_of};
 use skep_txn::{LockKind, RowCounts, WriteKind};
 
@@ -40,11 +39,7 @@ impl Run<'_> {
             let before = txn.table(table.id)?;
             let fields =
                 self.planning_in(txn.reader(), |planner| new_columns(planner, &before, change))?;
-            txn.alter_table(table.id, "ADD COLUMNS", |table| add_columns(table, &fields))?;
-            self.change_rows(txn, table.id, &fields, change).inspect_err(|_| {
-                // If this fails too, the transaction can only be rolled back.
-                let _ = txn.alter_table(table.id, "ADD COLUMNS", |_| Ok((*before).clone()));
-            })
+            txn.with_columns(table.id, &fields, |txn| self.change_rows(txn, table.id, &fields, change))
         })
     }
 

@@ -78,6 +78,8 @@ impl Run<'_> {
         };
         if !self.sql.positional.is_empty() || !self.sql.named.is_empty() {
             bail!(Invalid, "a view cannot have parameters");
+        } else if !self.sql.tables.is_empty() {
+            bail!(Invalid, "a view cannot read rows that are only in memory");
         }
         let view = self.planning(&self.lookup()?, Usage::replacing(replaced), |planner| {
             let plan = planner.query(&create.query)?;
@@ -158,12 +160,12 @@ impl Run<'_> {
                 let (plan, fields) = self.filling(planner, create, query)?;
                 let rows = self.start(planner, &plan)?;
                 let id = txn.create_table(&self.new_table(create, fields)?)?;
-                counts = Some(self.fill(txn, id, rows).inspect_err(|_| txn.abandon_table(id))?);
+                counts = Some((id, self.fill(txn, id, rows).inspect_err(|_| txn.abandon_table(id))?));
                 Ok(id)
             }),
         });
         Ok(match (self.unless_beaten(&create.name, create.if_exists, version)?, counts) {
-            (Some(version), Some(counts)) => Output::Changed(write_result(counts, version)),
+            (Some(version), Some((id, counts))) => Output::Changed(write_result(id, counts, version)),
             _ => Output::Done,
         })
     }

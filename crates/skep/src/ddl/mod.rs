@@ -7,9 +7,10 @@ mod relocate;
 
 use std::sync::Arc;
 
+use arrow::datatypes::Field;
 pub use create::{NewTable, define_plain};
 pub(crate) use places::as_text;
-use skep_catalog::define_database;
+use skep_catalog::{add_columns, define_database};
 use skep_core::{CatalogChange, DatabaseDef, Result, TableDef, TableId};
 use skep_txn::{LockKind, Resource, Scope};
 
@@ -36,6 +37,24 @@ impl TxnState {
         pending.def = Some(Arc::new(altered));
         pending.note(operation);
         Ok(())
+    }
+
+    /// Adds columns, if there are any, for a statement that fills them. They go again if it fails.
+    pub fn with_columns<T>(
+        &mut self,
+        id: TableId,
+        fields: &[Field],
+        statement: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        if fields.is_empty() {
+            return statement(self);
+        }
+        let before = self.tables.get(&id).map(|it| (it.def.clone(), it.change.operations.clone()));
+        self.alter_table(id, "ADD COLUMNS", |table| add_columns(table, fields))?;
+        statement(self).inspect_err(|_| {
+            let pending = self.tables.entry(id).or_default();
+            (pending.def, pending.change.operations) = before.unwrap_or_default();
+        })
     }
 }
 

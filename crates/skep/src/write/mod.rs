@@ -1,5 +1,6 @@
 //! A table's writes. Each comes down to one [`Statement`]: delete these row ids, insert these rows.
 
+mod by_name;
 mod changes;
 mod overwrite;
 mod plain;
@@ -10,22 +11,25 @@ mod upsert;
 
 use std::sync::Arc;
 
-use skep_core::{Result, error};
+use arrow::datatypes::Field;
+use skep_core::{Result, TableDef, TableId, error};
 use skep_reader::filter::Filter;
 use skep_txn::{LockKind, RowCounts};
 pub use update::Assignments;
 pub use upsert::Upsert;
 
+pub use self::by_name::{NamedWrite, WriteMode};
 pub use self::changes::Change;
 pub use self::overwrite::live_rows;
 pub use self::repair::LostFile;
 pub use self::statement::Statement;
 use crate::commit::Alone;
 use crate::table::Binding;
+use crate::txn_state::TxnState;
 use crate::{Frame, Table};
 
 /// What a write did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WriteResult {
     /// New rows.
@@ -36,6 +40,7 @@ pub struct WriteResult {
     pub rows_deleted: u64,
     /// The table's version after the write. `None` inside a transaction, where it is not known yet.
     pub version: Option<u64>,
+    pub(crate) table: TableId,
 }
 
 /// Outside a transaction, these run again by themselves after a conflict.
@@ -83,7 +88,7 @@ impl Table {
         filter: impl Filter + 'static,
     ) -> Result<WriteResult> {
         let filter = Arc::new(filter);
-        self.write("UPDATE", CHANGES_ROWS, |statement| {
+        self.write("UPDATE", CHANGES_ROWS, &[], |statement| {
             statement.update(&assignments, filter.clone())
         })
     }
@@ -91,14 +96,17 @@ impl Table {
     /// Deletes the rows that match `filter`.
     pub fn delete(&self, filter: impl Filter + 'static) -> Result<WriteResult> {
         let filter = Arc::new(filter);
-        self.write("DELETE", CHANGES_ROWS, |statement| statement.delete(filter.clone()))
+        self.write("DELETE", CHANGES_ROWS, &[], |statement| statement.delete(filter.clone()))
     }
 
     /// Updates the rows whose keys the frame has, and inserts the frame's other rows. A column that
     /// the frame lacks keeps its old value. The frame is held in memory.
     pub fn upsert<'a>(&self, frame: impl Into<Frame<'a>>, upsert: Upsert) -> Result<WriteResult> {
-        let source = upsert::gather(frame.into())?;
-        self.write("UPSERT", CHANGES_ROWS, |statement| statement.upsert(source.as_ref(), &upsert))
+        let frame = frame.into();
+        let mut offered = frame.offered_columns();
+        offered.retain(|field| !upsert.is_steered_by(field.name()));
+        let source = upsert::gather(frame)?;
+        self.write("UPSERT", CHANGES_ROWS, &offered, |statement| statement.upsert(source.as_ref(), &upsert))
     }
 
     fn write_frame<'a>(
@@ -108,8 +116,9 @@ impl Table {
         frame: Frame<'a>,
         body: impl Fn(&mut Statement, Frame<'a>) -> Result<()>,
     ) -> Result<WriteResult> {
-        let mut frame = Some(frame);
-        self.write(operation, Alone { lock, reads_others: false, retries: false }, |statement| {
+        let (offered, mut frame) = (frame.offered_columns(), Some(frame));
+        let alone = Alone { lock, reads_others: false, retries: false };
+        self.write(operation, alone, &offered, |statement| {
             body(
                 statement,
                 frame.take().ok_or_else(|| error!(Conflict, "the frame has already been read"))?,
@@ -117,29 +126,40 @@ impl Table {
         })
     }
 
+    /// Those of the `offered` columns that the table lacks are added first.
     fn write(
         &self,
         operation: &str,
         alone: Alone,
+        offered: &[Field],
         mut body: impl FnMut(&mut Statement) -> Result<()>,
     ) -> Result<WriteResult> {
+        let lacking = |table: Arc<TableDef>| {
+            Vec::from_iter(offered.iter().filter(|it| table.column(it.name()).is_err()).cloned())
+        };
+        let mut run = |txn: &mut TxnState| {
+            let new = if offered.is_empty() { Vec::new() } else { lacking(txn.table(self.id)?) };
+            txn.with_columns(self.id, &new, |txn| {
+                Statement::run(txn, self.id, operation, alone.lock, &mut body)
+            })
+        };
         let (counts, version) = match &self.binding {
-            Binding::Within(txn) => {
-                (txn.with(|txn| Statement::run(txn, self.id, operation, alone.lock, body))?, None)
-            }
+            Binding::Within(txn) => (txn.with(run)?, None),
             Binding::Alone(link) => {
-                let (counts, version) = link.connection()?.run_alone(self.id, alone, |txn| {
-                    Statement::run(txn, self.id, operation, alone.lock, &mut body)
-                })?;
+                // Two writers that each had a weaker lock first would wait for each other.
+                let alters = !offered.is_empty() && !lacking(self.def()?).is_empty();
+                let lock = if alters { LockKind::Exclusive } else { alone.lock };
+                let (counts, version) =
+                    link.connection()?.run_alone(self.id, Alone { lock, ..alone }, &mut run)?;
                 (counts, Some(version))
             }
         };
-        Ok(write_result(counts, version))
+        Ok(write_result(self.id, counts, version))
     }
 }
 
 /// The result of a write that changed so many rows.
-pub fn write_result(counts: RowCounts, version: Option<u64>) -> WriteResult {
+pub fn write_result(table: TableId, counts: RowCounts, version: Option<u64>) -> WriteResult {
     let RowCounts { inserted, updated, deleted } = counts;
-    WriteResult { rows_inserted: inserted, rows_updated: updated, rows_deleted: deleted, version }
+    WriteResult { rows_inserted: inserted, rows_updated: updated, rows_deleted: deleted, version, table }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use skep_core::{
     BucketProperty, DirKind, DirName, PartitionPath, Result, RowSet, TableDef, TableId, TableKind,
-    WriteId, bail,
+    WriteId, bail, interrupt,
 };
 use skep_layout::{
     DeletedRows, InsertTask, Inserter, OutputDirs, conform_batch, write_delete_events,
@@ -94,6 +94,7 @@ impl<'t> Statement<'t> {
     fn join_transaction(&mut self, operation: &str) -> Result<()> {
         self.finish_inserts()?;
         let dirs = self.outputs.seal()?;
+        interrupt::check()?;
         let pending = self.txn.tables.entry(self.table.id).or_default();
         pending.note(operation);
         pending.guards.extend(self.guard.take());
@@ -163,6 +164,7 @@ impl<'t> Statement<'t> {
         }
         for batch in frame.batches {
             let batch = batch?;
+            interrupt::check()?;
             check.map_or(Ok(()), |check| check(&conform_batch(&batch, &self.table)?))?;
             self.insert_rows(kind, &batch)?;
             self.counts.inserted += batch.num_rows() as u64;

@@ -45,6 +45,11 @@ impl Upsert {
     pub fn delete_when(self, filter: impl Filter + 'static) -> Self {
         Self { delete_when: Some(Arc::new(filter)), ..self }
     }
+
+    pub(super) fn is_steered_by(&self, column: &str) -> bool {
+        let marking = self.delete_when.iter().flat_map(Filter::columns);
+        marking.chain(self.order_by.clone()).any(|name| fold_case(&name) == fold_case(column))
+    }
 }
 
 /// The whole frame as one batch. `None` if it has not even a schema.

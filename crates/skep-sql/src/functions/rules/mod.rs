@@ -20,7 +20,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
-pub(super) use self::short_circuit::ShortCircuit;
+pub(crate) use self::short_circuit::ShortCircuit;
 
 /// DataFusion's two rules, with ours on either side of its type coercion.
 pub(super) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {

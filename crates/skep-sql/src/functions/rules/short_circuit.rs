@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 #[derive(Debug)]
-pub(in crate::functions) struct ShortCircuit;
+pub(crate) struct ShortCircuit;
 
 impl OptimizerRule for ShortCircuit {
     fn name(&self) -> &str {
