@@ -1,8 +1,9 @@
 # Always --workspace: each -p selection would resolve its own features and build Arrow again.
 CARGO_FLAGS := --workspace --locked
 BUILT := $(or $(CARGO_TARGET_DIR),target)/debug
+WHEELS ?= $(or $(CARGO_TARGET_DIR),target)/wheels
 
-.PHONY: demo install-check test lint setup bench tpch startup kills mutants simulate
+.PHONY: demo install-check wheel wheel-check test lint lint-python setup bench tpch startup kills mutants simulate
 
 ## Plays three stories through the program and shows the directories as they change. The refund is then
 ## played again through the library, where a reader can stay open beside the writer.
@@ -16,16 +17,28 @@ demo: setup
 install-check:
 	scripts/install-check.sh $(INSTALL_FLAGS)
 
+## Builds the Python package's wheel, with RocksDB compiled into it.
+wheel: setup
+	$$(scripts/python-env.sh) -m pip wheel --disable-pip-version-check --no-deps --wheel-dir "$(WHEELS)" .
+
+## Installs the committed Python package from a wheel and from a git URL, and runs the README's example.
+wheel-check:
+	scripts/wheel-check.sh
+
 ## Runs every test. Those on outside data are skipped if $SKEP_SHARED (default ../shared) is absent.
 test: setup
 	SKEP_PYTHON=$$(scripts/python-env.sh) cargo test $(CARGO_FLAGS)
+	scripts/pytest.sh
+	$(MAKE) lint-python
 
 ## Checks formatting and runs the linters.
-lint: setup
+lint: setup lint-python
 	cargo clippy --version >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 || rustup component add clippy rustfmt
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
-	python=$$(scripts/python-env.sh) && "$$python" -m ruff check . && "$$python" -m ruff format --check .
+
+lint-python:
+	python=$$(scripts/python-env.sh) && "$$python" -m ruff check . && "$$python" -m ruff format --check . && "$$python" -m mypy
 
 ## Installs what a build lacks, and a prebuilt RocksDB if one can be had.
 setup:

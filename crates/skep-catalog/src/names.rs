@@ -20,10 +20,9 @@ pub fn parse_table_name_in(current: &str, text: &str) -> Result<TableName> {
         parts.remove(0);
     }
     match (parts.pop(), parts.pop(), parts.is_empty()) {
-        (Some(table), database, true) => Ok(TableName {
-            database: database.unwrap_or(current.into()),
-            table,
-        }),
+        (Some(table), database, true) => {
+            Ok(TableName { database: database.unwrap_or(current.into()), table })
+        }
         _ => bail!(Invalid, "'{text}' is not a table's name: expected TABLE or DATABASE.TABLE"),
     }
 }

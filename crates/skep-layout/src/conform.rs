@@ -167,10 +167,12 @@ fn convert(values: &ArrayRef, ty: &Type, target: &DataType, limits: Limits) -> R
         }
         (given, ..) if given == target => Ok(values.clone()),
         // A slice of a large array may start beyond what small offsets reach.
-        (LargeUtf8, _, Utf8) | (LargeBinary, _, Binary) => strict_cast(values, target).or_else(|_| {
-            let rows = UInt64Array::from_iter_values(0..values.len() as u64);
-            strict_cast(&take(values, &rows, None)?, target)
-        }),
+        (LargeUtf8, _, Utf8) | (LargeBinary, _, Binary) => {
+            strict_cast(values, target).or_else(|_| {
+                let rows = UInt64Array::from_iter_values(0..values.len() as u64);
+                strict_cast(&take(values, &rows, None)?, target)
+            })
+        }
         (Utf8View, _, Utf8) | (BinaryView | FixedSizeBinary(_), _, Binary) => {
             strict_cast(values, target)
         }
@@ -182,7 +184,9 @@ fn convert(values: &ArrayRef, ty: &Type, target: &DataType, limits: Limits) -> R
         (Float64, _, Float32) => round_to_float(values),
         (Date64, _, Date32) => exact_cast(values, ty, target),
         // pandas holds dates as midnights.
-        (Timestamp(_, None), _, Date32) if limits == Limits::Checked => exact_cast(values, ty, target),
+        (Timestamp(_, None), _, Date32) if limits == Limits::Checked => {
+            exact_cast(values, ty, target)
+        }
         (Timestamp(_, given), _, Timestamp(_, wanted)) if given.is_some() == wanted.is_some() => {
             exact_cast(values, ty, target)
         }

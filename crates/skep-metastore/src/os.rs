@@ -44,6 +44,30 @@ extern "C" fn in_child() {
     }
 }
 
+/// At exit RocksDB joins its threads, which crashes a forked child, since they stayed in the parent.
+/// So once this is called, a child's exit skips the handlers that were registered before.
+#[cfg(target_env = "gnu")]
+pub(crate) fn spare_children_exit_handlers() {
+    use libc::{c_int, c_void};
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn exiting(status: c_int, forks: *mut c_void) {
+        if FORKS.load(SeqCst) as usize != forks.addr() {
+            // SAFETY: this is what `exit` would end with.
+            unsafe {
+                libc::fflush(std::ptr::null_mut());
+                libc::_exit(status);
+            }
+        }
+    }
+    static HANDLER: Once = Once::new();
+    // SAFETY: the argument is only a number.
+    HANDLER.call_once(|| unsafe {
+        on_exit(exiting, std::ptr::without_provenance_mut(forks() as usize));
+    });
+}
+
 /// A lock or a socket that a forked child does not inherit. Otherwise the child would make its parent
 /// look alive after the parent's death.
 pub(crate) struct Private<T: AsRawFd>(T);

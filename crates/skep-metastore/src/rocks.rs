@@ -45,6 +45,9 @@ fn failed(path: &Path) -> impl Fn(rocksdb::Error) -> Error {
 
 fn options() -> Options {
     let mut options = Options::default();
+    // Only now has RocksDB registered its own handler.
+    #[cfg(target_env = "gnu")]
+    os::spare_children_exit_handlers();
     options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
     options.set_track_and_verify_wals_in_manifest(true);
     // Any build of RocksDB can then open the files, whatever codecs it was built with.

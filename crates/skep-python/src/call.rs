@@ -38,6 +38,26 @@ pub(crate) fn call<T: Send>(
     raised.map_or_else(|| outcome.map_err(|error| to_python(py, &error)), Err)
 }
 
+/// Takes the GIL in code that another library may call. `None` once the interpreter is exiting.
+///
+/// pyo3 takes the GIL to be held if a call of ours is further up the stack, though the library in
+/// between may have released it.
+#[allow(unsafe_code, reason = "pyo3 has no safe way to ask the interpreter")]
+pub(crate) fn from_anywhere<T>(work: impl FnOnce(Python<'_>) -> T) -> Option<T> {
+    struct Held(pyo3::ffi::PyGILState_STATE);
+    impl Drop for Held {
+        fn drop(&mut self) {
+            // SAFETY: the state is from this thread's latest `PyGILState_Ensure`.
+            unsafe { pyo3::ffi::PyGILState_Release(self.0) }
+        }
+    }
+    // SAFETY: both may be called on any thread, with or without the GIL.
+    let _held = unsafe {
+        (pyo3::ffi::Py_IsInitialized() != 0).then(|| Held(pyo3::ffi::PyGILState_Ensure()))
+    }?;
+    Python::try_attach(work)
+}
+
 pub(crate) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| bail!(Invalid, "Skep has a bug; standard error says where"))
@@ -74,7 +94,10 @@ impl<T: Send> Owned<T> {
 
     pub(crate) fn get(&self) -> Result<&T> {
         self.value.as_ref().filter(|_| !self.is_inherited()).ok_or_else(|| {
-            error!(Invalid, "this was opened before the process was forked; connect again in the child")
+            error!(
+                Invalid,
+                "this was opened before the process was forked; connect again in the child"
+            )
         })
     }
 }
@@ -86,7 +109,7 @@ impl<T: Send> Drop for Owned<T> {
             // Its threads stayed in the parent, which still uses what it holds.
             return std::mem::forget(value);
         }
-        Python::try_attach(|py| py.detach(|| drop(value)));
+        from_anywhere(|py| py.detach(|| drop(value)));
     }
 }
 

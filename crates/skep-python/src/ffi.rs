@@ -1,13 +1,18 @@
 //! Arrow's PyCapsule interface, by which batches cross with no copy.
 
-use std::ffi::CStr;
+#![allow(unsafe_code, reason = "the interface is C's")]
 
-use arrow::array::RecordBatchReader;
-use arrow::datatypes::Schema;
-use arrow::ffi::FFI_ArrowSchema;
-use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use std::ffi::{CStr, c_int};
+use std::sync::Arc;
+
+use arrow::array::{Array, RecordBatch, RecordBatchOptions, RecordBatchReader, StructArray};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
+use arrow::ffi_stream::FFI_ArrowArrayStream;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use skep::Result;
+use skep_core::{bail, error};
 
 use crate::call::call;
 use crate::errors::to_python;
@@ -15,14 +20,84 @@ use crate::errors::to_python;
 const STREAM: &CStr = c"arrow_array_stream";
 const SCHEMA: &CStr = c"arrow_schema";
 
-pub(crate) fn import_stream(frame: &Bound<'_, PyAny>) -> PyResult<ArrowArrayStreamReader> {
+/// Another library's stream. Arrow's own reader refuses Polars' columns of nothing but NULLs, and drops
+/// the message of a stream that fails to give its schema.
+pub(crate) struct Imported {
+    stream: FFI_ArrowArrayStream,
+    pub(crate) schema: SchemaRef,
+}
+
+pub(crate) fn import_stream(frame: &Bound<'_, PyAny>) -> PyResult<Imported> {
     let capsule = frame.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
     let pointer = capsule.pointer_checked(Some(STREAM))?;
     // SAFETY: a capsule of this name holds an ArrowArrayStream. Moving it out leaves it marked as
     // released, so the capsule will not release it again.
-    #[allow(unsafe_code, reason = "the interface is C's")]
-    let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) };
-    call(frame.py(), || Ok(ArrowArrayStreamReader::try_new(stream)?))
+    let mut stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) };
+    call(frame.py(), move || {
+        let (mut schema, get_schema) = (FFI_ArrowSchema::empty(), stream.get_schema);
+        ask(&mut stream, get_schema, &mut schema)?;
+        Ok(Imported { stream, schema: Arc::new(Schema::try_from(&schema)?) })
+    })
+}
+
+type Callback<T> = unsafe extern "C" fn(*mut FFI_ArrowArrayStream, *mut T) -> c_int;
+
+fn ask<T>(
+    stream: &mut FFI_ArrowArrayStream,
+    callback: Option<Callback<T>>,
+    out: &mut T,
+) -> Result<()> {
+    let Some(callback) = callback.filter(|_| stream.release.is_some()) else {
+        bail!(Invalid, "the frame has been read already");
+    };
+    // SAFETY: the stream is not released, and its message lasts until it is called again.
+    unsafe {
+        if callback(stream, out) == 0 {
+            return Ok(());
+        }
+        let why = stream.get_last_error.map(|get| get(stream)).filter(|why| !why.is_null());
+        let why =
+            why.map_or("no cause is known".into(), |why| CStr::from_ptr(why).to_string_lossy());
+        Err(error!(Invalid, "the frame could not be read: {why}"))
+    }
+}
+
+impl Imported {
+    pub(crate) fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let (mut array, get_next) = (FFI_ArrowArray::empty(), self.stream.get_next);
+        ask(&mut self.stream, get_next, &mut array)?;
+        if array.is_released() {
+            return Ok(None);
+        }
+        let ty = DataType::Struct(self.schema.fields().clone());
+        // SAFETY: the stream's arrays are of its schema.
+        let rows = unsafe {
+            drop_null_buffers(&mut array, &ty);
+            StructArray::from(from_ffi_and_data_type(array, ty)?)
+        };
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+        let columns = rows.into_parts().1;
+        Ok(Some(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?))
+    }
+}
+
+/// Polars gives an array of the type Null one buffer, where the format says none.
+///
+/// # Safety
+/// The array must be valid, and of that type.
+unsafe fn drop_null_buffers(array: &mut FFI_ArrowArray, ty: &DataType) {
+    let children = match ty {
+        DataType::Null => return array.n_buffers = 0,
+        DataType::Struct(fields) => fields,
+        DataType::LargeList(item) | DataType::FixedSizeList(item, _) | DataType::Map(item, _) => {
+            std::slice::from_ref(item)
+        }
+        _ => return,
+    };
+    for (place, child) in children.iter().enumerate().take(array.num_children()) {
+        // SAFETY: the array has this child.
+        unsafe { drop_null_buffers(&mut **array.children.add(place), child.data_type()) };
+    }
 }
 
 pub(crate) fn export_stream(

@@ -1,13 +1,11 @@
 //! A Python frame as the engine's.
 
-use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use arrow::error::ArrowError;
 use itertools::Itertools;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 use skep::{Frame, Result, internals};
-use skep_core::error;
 
 use crate::call::defer;
 use crate::ffi::import_stream;
@@ -30,20 +28,17 @@ impl FromPyObject<'_, '_> for PythonFrame {
         let first = import_stream(&first)?;
         let more = std::iter::from_fn(move || {
             let more = more.as_ref()?;
-            Python::attach(|py| Some(more.bind(py).clone().next()?.and_then(|it| import_stream(&it))))
+            Python::attach(|py| {
+                Some(more.bind(py).clone().next()?.and_then(|it| import_stream(&it)))
+            })
         });
-        let schema = first.schema();
+        let schema = first.schema.clone();
         let batches = std::iter::once(Ok(first)).chain(more).map(|stream| {
-            stream.map(|batches| batches.map(|batch| batch.map_err(failed))).map_err(defer)
+            stream
+                .map(|mut it| std::iter::from_fn(move || it.next_batch().transpose()))
+                .map_err(defer)
         });
         Ok(Self { schema, batches: Box::new(batches.flatten_ok().map(Result::flatten)) })
-    }
-}
-
-fn failed(why: ArrowError) -> skep::Error {
-    match why {
-        ArrowError::CDataInterface(why) => error!(Invalid, "the frame could not be read: {why}"),
-        other => other.into(),
     }
 }
 

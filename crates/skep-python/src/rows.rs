@@ -19,7 +19,7 @@ use skep::{Error, Result};
 use skep_core::error;
 use skep_text::{Printer, Style};
 
-use crate::call::{Owned, call, without_panic};
+use crate::call::{Owned, call, from_anywhere, without_panic};
 use crate::ffi::{export_schema, export_stream};
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -189,10 +189,11 @@ impl Stream {
     /// The thread that opened it is Python's, and may hold the GIL. Another may have no way to get it.
     fn pull_for_c(&self, opener: ThreadId) -> Result<Option<RecordBatch>, ArrowError> {
         let next = match std::thread::current().id() == opener {
-            true => Python::try_attach(|py| call(py, || self.pull()).map_err(|it| describe(py, it))),
+            true => from_anywhere(|py| call(py, || self.pull()).map_err(|it| describe(py, it))),
             false => None,
         };
-        let next = next.unwrap_or_else(|| without_panic(|| self.pull()).map_err(|it| it.to_string()));
+        let next =
+            next.unwrap_or_else(|| without_panic(|| self.pull()).map_err(|it| it.to_string()));
         // A C string cannot hold a NUL.
         next.map_err(|why| ArrowError::ExternalError(why.replace('\0', "\\0").into()))
     }

@@ -97,7 +97,8 @@ impl WriteOptions {
     fn table(&self) -> Result<TableOptions> {
         let options = TableOptions::new().partition_by(&self.partition_by);
         let options = self.location.iter().fold(options, TableOptions::location);
-        let options = self.properties.iter().fold(options, |it, (key, value)| it.property(key, value));
+        let options =
+            self.properties.iter().fold(options, |it, (key, value)| it.property(key, value));
         Ok(match self.format.as_deref() {
             None => options,
             Some("parquet") => options.format(Format::Parquet),
@@ -183,7 +184,8 @@ impl Scope {
         call(py, || {
             let (state, session) = self.0.get().map(|state| (state, state.session()))?;
             let name = qualify(&session, name)?;
-            let table = state.txn()?.map_or_else(|| state.warehouse.table(&name), |it| it.table(&name));
+            let table =
+                state.txn()?.map_or_else(|| state.warehouse.table(&name), |it| it.table(&name));
             Ok(Table::new(table?, session))
         })
     }
@@ -226,7 +228,8 @@ impl Scope {
                     bail!(Invalid, "isolation must be 'snapshot' or 'serializable', not '{other}'")
                 }
             });
-            let options = app.into_iter().fold(options, |it, (id, version)| it.app_version(id, version));
+            let options =
+                app.into_iter().fold(options, |it, (id, version)| it.app_version(id, version));
             let state = self.0.get()?;
             Ok(Self(Owned::new(State {
                 txn: Some(Mutex::new(Some(state.warehouse.transaction_with(options)?.into()))),

@@ -68,7 +68,11 @@ impl Table {
             let is_delta = internals::definition(table)?.is_delta;
             Ok(Description {
                 name: table.name()?,
-                format: if is_delta { "delta".into() } else { table.format()?.to_string().to_lowercase() },
+                format: if is_delta {
+                    "delta".into()
+                } else {
+                    table.format()?.to_string().to_lowercase()
+                },
                 partition_by: table.partition_by()?,
                 location: table.location()?,
                 properties: table.properties()?,

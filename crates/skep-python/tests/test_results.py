@@ -92,7 +92,7 @@ def test_damage_is_an_error_by_every_way_of_reading(many):
 def test_read_hive_says_what_it_assumes(wh):
     wh.write(pa.table({"id": [1, 2], "k": ["a", "b"]}), "t", format="orc")
     table = wh.table("t")
-    ((snapshot,),) = rows(wh.sql("SHOW SNAPSHOT t"))
+    snapshot = wh.sql("SHOW SNAPSHOT t").to_polars()["valid_write_ids"].item()
     table.delete("id = 1")
     assert rows(skepdb.read_hive(table.location, snapshot, columns=["k"])) == [("a",), ("b",)]
     with pytest.warns(UserWarning, match="committed"):

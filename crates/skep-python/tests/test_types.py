@@ -127,6 +127,9 @@ def test_what_pandas_has_in_place_of_a_type_fits_its_column(wh):
     frame = {"id": [1.0, None], "day": pd.to_datetime(["2026-10-09", None]), "amount": [19.99, 0.1], "note": None}
     wh.table("t").append(pd.DataFrame(frame))
     wh.table("t").append(pl.DataFrame({"id": [2], "note": [None]}))
+    wh.sql("CREATE TABLE nested (tags ARRAY<STRING>, point STRUCT<x:INT>)")
+    wh.table("nested").append(pl.DataFrame({"tags": [[]], "point": [{"x": None}]}))
+    assert rows(wh.table("nested").scan()) == [([], {"x": None})]
     assert wh.table("t").scan().to_arrow().to_pydict() == {
         "id": [1, None, 2],
         "day": [date(2026, 10, 9), None, None],

@@ -31,7 +31,7 @@ def test_a_new_table_is_as_asked_and_an_old_one_must_agree(wh, tmp_path, format)
     table = wh.table("t")
     assert (table.name, table.format, table.partition_by) == ("default.t", format, ["k"])
     assert (table.location, table.properties["owner"]) == (str(tmp_path / "t"), "me")
-    for other in [{"format": "orc" if format == "delta" else "delta"}, {"partition_by": "id"}, {"location": tmp_path}]:
+    for other in [{"format": "orc" if format == "delta" else "delta"}, {"partition_by": "id"}, {"location": "/u"}]:
         with pytest.raises(skepdb.InvalidError, match="already exists"):
             wh.write(ONE, "t", **other)
     assert rows(table.scan()) == [(1, "a"), (2, "b")]

@@ -56,7 +56,8 @@ impl Expressions {
     pub fn filter(&self, condition: &Sql) -> Result<impl Filter + use<>> {
         guarded(|| {
             let expr = self.plan(condition)?;
-            let pruner = Pruner::new(&self.table, &split_conjunction_owned(expr.clone()), &self.state);
+            let pruner =
+                Pruner::new(&self.table, &split_conjunction_owned(expr.clone()), &self.state);
             let test = Compiled::new(expr, self)?;
             match test.expr.data_type(&test.inputs).converted()? {
                 DataType::Boolean | DataType::Null => {}
@@ -98,10 +99,13 @@ impl Expressions {
         let expr = planner.expr(&syntax, &schema)?;
         let input = LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema });
         let plan = Projection::try_new(vec![expr.alias("value")], input.into());
-        let plan = planner.bind(LogicalPlan::Projection(plan.map_err(|why| planner.explain(&why))?))?;
+        let plan =
+            planner.bind(LogicalPlan::Projection(plan.map_err(|why| planner.explain(&why))?))?;
         let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {});
-        let rules =
-            Optimizer::with_rules(vec![Arc::new(SimplifyExpressions::new()), Arc::new(ShortCircuit)]);
+        let rules = Optimizer::with_rules(vec![
+            Arc::new(SimplifyExpressions::new()),
+            Arc::new(ShortCircuit),
+        ]);
         let plan = plan.and_then(|plan| rules.optimize(plan, state, |_, _| {})).converted()?;
         let expr = plan.expressions().pop().ok_or_else(|| error!(Invalid, "it has no value"))?;
         Ok(unnormalize_col(expr.unalias()))

@@ -167,7 +167,10 @@ impl Session {
         match statement {
             Statement::Set { key, value } => self.set(key, value)?,
             Statement::Begin(_) | Statement::Commit | Statement::Rollback if outer.is_some() => {
-                bail!(Invalid, "this transaction is ended by its own commit or rollback, not in SQL")
+                bail!(
+                    Invalid,
+                    "this transaction is ended by its own commit or rollback, not in SQL"
+                )
             }
             Statement::Commit => {
                 drop(self.end_transaction()?.map(Transaction::commit).transpose()?)

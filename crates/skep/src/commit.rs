@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use skep_core::{CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, bail, interrupt};
+use skep_core::{
+    CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, bail, interrupt,
+};
 use skep_reader::ScanRequest;
 use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope};
 

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use skep_core::{CatalogChange, ErrorKind, Result, TableDef, TableId, TableName, TableSnapshot, TxnId, bail, error, interrupt};
+use skep_core::{
+    CatalogChange, ErrorKind, Result, TableDef, TableId, TableName, TableSnapshot, TxnId, bail,
+    error, interrupt,
+};
 use skep_layout::InsertTask;
 use skep_reader::filter::Filter;
 use skep_txn::{AppVersion, Lock, LockKind, Resource, Scope, TableChange, Touched, WriteKind};
@@ -93,7 +96,8 @@ impl TxnState {
         kind: LockKind,
         wait: Duration,
     ) -> Result<()> {
-        let (metastore, id, lock) = (&self.connection().metastore, self.id, Lock { resource, kind });
+        let (metastore, id, lock) =
+            (&self.connection().metastore, self.id, Lock { resource, kind });
         if !interrupt::is_watched() {
             return metastore.lock(id, lock, wait);
         }

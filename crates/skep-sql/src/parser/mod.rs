@@ -10,7 +10,9 @@ mod show;
 mod tokens;
 mod types;
 
-use datafusion::sql::sqlparser::ast::{Expr, Query, SetExpr, TableAlias, TableFactor, TableWithJoins};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Query, SetExpr, TableAlias, TableFactor, TableWithJoins,
+};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use skep::{CompactionKind, Isolation};

@@ -5,6 +5,7 @@ mod cost;
 mod prepare;
 mod select_list;
 mod unsupported;
+mod using;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -85,7 +86,11 @@ impl Planner<'_> {
 
     /// A plan that still has placeholders, to be built upon and then given to [`Self::bind`].
     pub(crate) fn unbound_query(&self, query: &ast::Query) -> Result<LogicalPlan> {
-        let statement = ast::Statement::Query(self.prepared(query)?.into());
+        self.plan_prepared(self.prepared(query)?.into())
+    }
+
+    fn plan_prepared(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
+        let statement = ast::Statement::Query(query);
         let plan =
             SqlToRel::new(self).sql_statement_to_plan_with_context(statement, &mut self.context());
         plan.map_err(|why| self.explain(&why))

@@ -4,16 +4,20 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use datafusion::common::Column;
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, GroupByWithModifier, Ident, ObjectName, Query, Select, SetExpr, TableAlias,
-    TableFactor, Value, ValueWithSpan, Visit, VisitMut, VisitorMut, visit_expressions,
+    Cte, Expr, GroupByExpr, GroupByWithModifier, Ident, ObjectName, Query, Select, SetExpr,
+    TableAlias, TableFactor, Value, ValueWithSpan, Visit, VisitMut, VisitorMut, With,
+    visit_expressions,
 };
 use skep_core::{Error, ROW_ID_COLUMN, Result, TableKind, TableName, fold_case};
 
 use super::context::{FILES, WITH_ROW_IDS};
-use super::{Planner, cost, select_list, unsupported};
+use super::{Planner, cost, select_list, unsupported, using};
 use crate::errors::Converted;
 use crate::functions;
+use crate::parser::select_all_from;
 
 pub(super) fn prepare(planner: &Planner, syntax: &mut impl VisitMut) -> Result<()> {
     let mut pass = Pass {
@@ -21,6 +25,7 @@ pub(super) fn prepare(planner: &Planner, syntax: &mut impl VisitMut) -> Result<(
         named_queries: HashMap::new(),
         weights: HashMap::new(),
         starts: Vec::new(),
+        in_scope: Vec::new(),
         path: cost::Path::default(),
     };
     syntax.visit(&mut pass).break_value().map_or(Ok(()), Err)
@@ -28,12 +33,14 @@ pub(super) fn prepare(planner: &Planner, syntax: &mut impl VisitMut) -> Result<(
 
 struct Pass<'a> {
     planner: &'a Planner<'a>,
-    /// The queries of WITH clauses, by address.
-    named_queries: HashMap<*const Query, String>,
+    /// The queries of WITH clauses by address, with their names and whether they are recursive.
+    named_queries: HashMap<*const Query, (TableAlias, bool)>,
     /// How many relations each use of a WITH query adds to the plan.
     weights: HashMap<String, usize>,
-    /// The count of relations when each open query began.
-    starts: Vec<usize>,
+    /// The count of relations, and of those in scope, when each open query began.
+    starts: Vec<(usize, usize)>,
+    /// The WITH queries that can be used here, each as a clause of its own.
+    in_scope: Vec<With>,
     path: cost::Path,
 }
 
@@ -47,9 +54,12 @@ impl VisitorMut for Pass<'_> {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         flow(unsupported::check_query(query))?;
         select_list::order_by_position(query);
-        self.starts.push(self.planner.usage.relations.get());
-        for named in query.with.iter().flat_map(|with| &with.cte_tables) {
-            self.named_queries.insert(&raw const *named.query, named.alias.name.value.clone());
+        self.starts.push((self.planner.usage.relations.get(), self.in_scope.len()));
+        if let Some(with) = &query.with {
+            for named in &with.cte_tables {
+                self.named_queries
+                    .insert(&raw const *named.query, (named.alias.clone(), with.recursive));
+            }
         }
         if self.planner.words.mention_row_ids
             && (mentions_row_ids(&query.body) || mentions_row_ids(&query.order_by))
@@ -60,10 +70,21 @@ impl VisitorMut for Pass<'_> {
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        let weight = self.planner.usage.relations.get() - self.starts.pop().unwrap_or(0);
-        if let Some(name) = self.named_queries.get(&(&raw const *query)) {
-            let known = self.weights.entry(name.clone()).or_default();
+        let (relations, in_scope) = self.starts.pop().unwrap_or_default();
+        let weight = self.planner.usage.relations.get() - relations;
+        let named = self.named_queries.get(&(&raw const *query)).cloned();
+        // A recursive query has the columns of its first part.
+        if let (Some((alias, true)), SetExpr::SetOperation { left, .. }) = (&named, &*query.body) {
+            let mut first = Query { body: left.clone(), order_by: None, ..query.clone() };
+            flow(using::spell_out(&mut first, &|table| self.columns_of(table)))?;
+            self.in_scope.push(clause(alias, &first, false));
+        }
+        flow(using::spell_out(query, &|table| self.columns_of(table)))?;
+        self.in_scope.truncate(in_scope);
+        if let Some((alias, is_recursive)) = named {
+            let known = self.weights.entry(alias.name.value.clone()).or_default();
             *known = weight.max(*known);
+            self.in_scope.push(clause(&alias, query, is_recursive));
         }
         ControlFlow::Continue(())
     }
@@ -113,7 +134,23 @@ impl VisitorMut for Pass<'_> {
     }
 }
 
+fn clause(alias: &TableAlias, query: &Query, recursive: bool) -> With {
+    let (alias, query, token) = (alias.clone(), query.clone().into(), AttachedToken::empty);
+    let named = Cte { alias, query, from: None, materialized: None, closing_paren_token: token() };
+    With { with_token: token(), recursive, cte_tables: vec![named] }
+}
+
 impl Pass<'_> {
+    /// Plans a table that has been prepared, by itself.
+    fn columns_of(&self, table: &TableFactor) -> Result<Vec<Column>> {
+        let alone = select_all_from(table.clone())?;
+        let query = self.in_scope.iter().rfold(alone.clone(), |inner, with| {
+            let (with, body) = (Some(with.clone()), SetExpr::Query(inner).into());
+            Query { with, body, ..(*alone).clone() }.into()
+        });
+        Ok(self.planner.plan_prepared(query)?.schema().columns())
+    }
+
     /// ROW__ID is hidden: a table has it only in a query that names it, and `*` leaves it out.
     fn expose_row_ids(&self, body: &mut SetExpr) -> Result<()> {
         match body {
@@ -134,11 +171,15 @@ impl Pass<'_> {
     /// Returns the table's alias, if it has row ids.
     fn expose(&self, factor: &mut TableFactor) -> Option<String> {
         let TableFactor::Table { name, alias, args: None, .. } = factor else { return None };
-        let is_named_query =
-            |word: &Ident| self.named_queries.values().any(|name| *name == word.value);
+        let is_named_query = |word: &Ident| {
+            self.named_queries.values().any(|(alias, _)| alias.name.value == word.value)
+        };
         let (database, table) =
             match name.0.iter().map(|part| part.as_ident()).collect::<Option<Vec<_>>>()?[..] {
-                [table] if !is_named_query(table) && !self.planner.sql.tables.contains_key(&table.value) => {
+                [table]
+                    if !is_named_query(table)
+                        && !self.planner.sql.tables.contains_key(&table.value) =>
+                {
                     (self.planner.database.to_owned(), table.clone())
                 }
                 [database, table] => (database.value.clone(), table.clone()),
@@ -182,6 +223,6 @@ pub(super) fn exact(name: &str) -> Ident {
     Ident::with_quote('`', name)
 }
 
-fn alias_of(name: Ident) -> TableAlias {
+pub(super) fn alias_of(name: Ident) -> TableAlias {
     TableAlias { explicit: true, name, columns: Vec::new(), at: None }
 }

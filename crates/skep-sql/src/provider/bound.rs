@@ -50,6 +50,9 @@ impl BoundTable {
             Ok(RecordBatch::try_new_with_options(schema.clone(), values.try_collect()?, &options)?)
         });
         let batches = batches.collect::<Result<_>>()?;
-        Ok(Self { rows: Arc::new(MemTable::try_new(schema, vec![batches]).converted()?), spellings })
+        Ok(Self {
+            rows: Arc::new(MemTable::try_new(schema, vec![batches]).converted()?),
+            spellings,
+        })
     }
 }

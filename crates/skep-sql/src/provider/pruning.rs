@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
@@ -70,7 +70,10 @@ impl Pruner {
 
     fn test_exactly(&self, test: &dyn PhysicalExpr, bounds: &Bounds) -> Option<Vec<bool>> {
         let values = (0..self.schema.fields().len()).map(|column| bounds.min(column).clone());
-        let values = RecordBatch::try_new(self.schema.clone(), values.collect()).ok()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(bounds.row_counts().len()));
+        let values =
+            RecordBatch::try_new_with_options(self.schema.clone(), values.collect(), &options)
+                .ok()?;
         let verdicts = test.evaluate(&values).ok()?.into_array(values.num_rows()).ok()?;
         Some(verdicts.as_boolean_opt()?.iter().map(|verdict| verdict == Some(true)).collect())
     }

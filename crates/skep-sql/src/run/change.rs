@@ -39,7 +39,9 @@ impl Run<'_> {
             let before = txn.table(table.id)?;
             let fields =
                 self.planning_in(txn.reader(), |planner| new_columns(planner, &before, change))?;
-            txn.with_columns(table.id, &fields, |txn| self.change_rows(txn, table.id, &fields, change))
+            txn.with_columns(table.id, &fields, |txn| {
+                self.change_rows(txn, table.id, &fields, change)
+            })
         })
     }
 

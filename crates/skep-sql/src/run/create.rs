@@ -160,12 +160,15 @@ impl Run<'_> {
                 let (plan, fields) = self.filling(planner, create, query)?;
                 let rows = self.start(planner, &plan)?;
                 let id = txn.create_table(&self.new_table(create, fields)?)?;
-                counts = Some((id, self.fill(txn, id, rows).inspect_err(|_| txn.abandon_table(id))?));
+                counts =
+                    Some((id, self.fill(txn, id, rows).inspect_err(|_| txn.abandon_table(id))?));
                 Ok(id)
             }),
         });
         Ok(match (self.unless_beaten(&create.name, create.if_exists, version)?, counts) {
-            (Some(version), Some((id, counts))) => Output::Changed(write_result(id, counts, version)),
+            (Some(version), Some((id, counts))) => {
+                Output::Changed(write_result(id, counts, version))
+            }
             _ => Output::Done,
         })
     }

@@ -106,7 +106,9 @@ impl Table {
         let mut offered = frame.offered_columns();
         offered.retain(|field| !upsert.is_steered_by(field.name()));
         let source = upsert::gather(frame)?;
-        self.write("UPSERT", CHANGES_ROWS, &offered, |statement| statement.upsert(source.as_ref(), &upsert))
+        self.write("UPSERT", CHANGES_ROWS, &offered, |statement| {
+            statement.upsert(source.as_ref(), &upsert)
+        })
     }
 
     fn write_frame<'a>(
@@ -161,5 +163,11 @@ impl Table {
 /// The result of a write that changed so many rows.
 pub fn write_result(table: TableId, counts: RowCounts, version: Option<u64>) -> WriteResult {
     let RowCounts { inserted, updated, deleted } = counts;
-    WriteResult { rows_inserted: inserted, rows_updated: updated, rows_deleted: deleted, version, table }
+    WriteResult {
+        rows_inserted: inserted,
+        rows_updated: updated,
+        rows_deleted: deleted,
+        version,
+        table,
+    }
 }
