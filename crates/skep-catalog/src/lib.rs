@@ -4,6 +4,7 @@
 mod alter;
 mod create;
 mod names;
+mod restore;
 
 pub use alter::{
     add_columns, drop_column, edit_column, rename, rename_column, set_properties, widen_column,
@@ -13,3 +14,4 @@ pub use create::{
     define_view, locations_for,
 };
 pub use names::{parse_database_name, parse_table_name};
+pub use restore::define_restored;

@@ -4,6 +4,12 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 /// Milliseconds since 1970-01-01 UTC, or a span of them.
 pub type Millis = u64;
 
+/// So many microseconds after 1970-01-01 UTC, as a message writes it.
+pub fn time_text(micros: i64) -> String {
+    let time = arrow::temporal_conversions::timestamp_us_to_datetime(micros);
+    time.map_or_else(|| format!("{micros} µs after 1970"), |time| time.to_string())
+}
+
 /// The source of time for heartbeats, history and retention.
 pub trait Clock: Send + Sync {
     /// The time now. It may step backwards.

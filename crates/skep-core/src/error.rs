@@ -14,7 +14,7 @@ pub enum ErrorKind {
     Conflict,
     /// The request cannot be carried out as it stands. Fix it.
     Invalid,
-    /// The named warehouse, database, table or path does not exist.
+    /// The named warehouse, database, table, version or path does not exist.
     NotFound,
     /// The name or path is taken.
     AlreadyExists,

@@ -20,4 +20,10 @@ pub trait Kv: Send + Sync {
     /// Makes all earlier batches durable. It may run beside `write`.
     #[track_caller]
     fn sync(&self) -> Result<()>;
+
+    /// Leaves no trace on disk of the values that earlier batches replaced or removed. `false` if this
+    /// process cannot. A store with no files has nothing to do.
+    fn purge(&self) -> Result<bool> {
+        Ok(true)
+    }
 }

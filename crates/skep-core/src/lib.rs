@@ -20,7 +20,7 @@ pub use catalog::{
     Bucketing, BucketingVersion, CatalogChange, DatabaseDef, Format, Ownership, TableDef,
     TableKind, TableName, ViewDef, fold_case,
 };
-pub use clock::{Clock, Millis, Scheduler, SystemClock};
+pub use clock::{Clock, Millis, Scheduler, SystemClock, time_text};
 pub use dir_name::{DirKind, DirName};
 pub use error::{Error, ErrorKind, Result};
 pub use ids::{Seq, TableId, TxnId, WriteId};

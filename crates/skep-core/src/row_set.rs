@@ -67,7 +67,13 @@ impl RowSet {
         bitmaps.flat_map(|(&prefix, rows)| rows.iter().map(move |low| unsplit(prefix, low)))
     }
 
-    fn between(&self, lowest: RowId, highest: RowId) -> impl Iterator<Item = RowId> + '_ {
+    /// The write ids of its ids, perhaps repeated.
+    pub fn write_ids(&self) -> impl Iterator<Item = WriteId> + '_ {
+        self.0.keys().map(|(write_id, ..)| *write_id)
+    }
+
+    /// Its ids from `lowest` to `highest`, which must not be below it.
+    pub fn between(&self, lowest: RowId, highest: RowId) -> impl Iterator<Item = RowId> + '_ {
         self.pieces_between(lowest, highest)
             .flat_map(|(prefix, lows)| lows.map(move |low| unsplit(prefix, low)))
     }

@@ -1,7 +1,7 @@
 //! The operations of the [`Manager`], each as a request, a response and a typed method.
 
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +11,10 @@ use skep_core::{
     TableSnapshot, TxnId, WriteId, bail, error,
 };
 use skep_txn::{
-    Begun, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest, Compaction, CompactionId,
-    CompactionKind, DroppedTable, Export, FilePlace, Garbage, Inventory, Job, Lock, Manager, Merge,
-    Note, PartitionStatus, PinId, Scope, SessionId, Setback, Site, Tenancy, Touched, TxnInfo,
+    AsOf, Begun, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest, Compaction,
+    CompactionId, CompactionKind, DroppedTable, Export, FilePlace, Garbage, Holder, Inventory, Job,
+    Lock, Manager, Merge, Note, PartitionStatus, PinId, Scope, SessionId, Setback, Site, Span,
+    Tenancy, Touched, TxnInfo,
 };
 
 use crate::Metastore;
@@ -103,13 +104,15 @@ impl Request {
             | Inventory { .. }
             | NoteRead { .. }
             | Export { .. }
-            | Garbage { .. } => true,
+            | Garbage { .. }
+            | Holders { .. } => true,
             Pin { .. }
             | Narrow { .. }
             | Unpin { .. }
             | Snapshot { .. }
             | Version { .. }
             | History { .. } => true,
+            KeptVersions { .. } | Commits { .. } | Past { .. } | Changes { .. } => true,
             AppVersion { .. }
             | Begin { .. }
             | Refresh { .. }
@@ -171,6 +174,10 @@ operations! {
     Snapshot => snapshot(pin: PinId, table: TableId, partitions: Option<BTreeSet<PartitionPath>>) -> TableSnapshot;
     Version => version(pin: Option<PinId>, table: TableId) -> u64;
     History => history(table: TableId) -> Vec<CommitRecord>;
+    KeptVersions => kept_versions(pin: PinId, table: TableId) -> RangeInclusive<u64>;
+    Commits => commits(table: TableId, versions: Range<u64>) -> Vec<CommitRecord>;
+    Past => past(pin: PinId, table: TableId, as_of: AsOf) -> TableSnapshot;
+    Changes => changes(pin: PinId, table: TableId, from: AsOf, to: Option<AsOf>) -> Span;
     AppVersion => app_version(table: TableId, app_id: String) -> Option<i64>;
 
     Begin => begin(session: SessionId, scope: Scope) -> Begun;
@@ -195,6 +202,8 @@ operations! {
     NextGarbage => next_garbage(session: SessionId, tables: RangeInclusive<TableId>, retention: Option<Millis>) -> Option<Garbage>;
     Garbage => garbage(table: TableId, retention: Option<Millis>) -> Garbage;
     Cleaned => cleaned(session: SessionId, garbage: Garbage, outcome: Cleaned) -> ();
+    Holders => holders(table: TableId) -> BTreeMap<Holder, usize>;
+    Purge => purge(table: TableId) -> bool;
 
     Export => export(only: Option<TableId>) -> Export;
     GiveUpFiles => give_up_files(table: TableId, lost: BTreeSet<FilePlace>) -> ();

@@ -12,9 +12,13 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rocksdb::{DB, DBCompressionType, DBRecoveryMode, LogLevel, Options, ReadOptions, WriteBatch};
+use rocksdb::{
+    BottommostLevelCompaction, CompactOptions, DB, DBCompressionType, DBRecoveryMode, LogLevel,
+    Options, ReadOptions, WriteBatch,
+};
 use skep_core::{Error, ErrorKind, Kv, KvBatch, Result, bail, error};
 
 use crate::framing::check_logs;
@@ -24,6 +28,8 @@ use crate::{home, os};
 
 /// A forked child's write buffer. The store is reopened well before it fills, which would stall it.
 const FORKED_BUFFER: usize = 256 << 20;
+/// A file that was rewritten stays for as long as a read that began before.
+const PURGE_WAIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct RocksKv {
     db: DB,
@@ -112,6 +118,20 @@ impl RocksKv {
             bytes_written: AtomicUsize::new(0),
         }
     }
+
+    /// The logs and table files that hold any record.
+    fn files_of_records(&self) -> io::Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.path)? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|it| it == "log" || it == "sst")
+                && path.metadata().is_ok_and(|file| file.len() > 0)
+            {
+                files.push(path);
+            }
+        }
+        Ok(files)
+    }
 }
 
 /// Opens the store for reading, unless it has lost writes that were synced.
@@ -167,6 +187,27 @@ impl Kv for RocksKv {
         let written = self.db.latest_sequence_number();
         self.db.flush_wal(true).map_err(failed(&self.path))?;
         self.mark.lock().raise(written)
+    }
+
+    /// RocksDB does not say whether a compaction failed, so the proof is that every file is a new one.
+    fn purge(&self) -> Result<bool> {
+        if !self.can_flush {
+            return Ok(false);
+        }
+        let old = self.files_of_records().map_err(home::failed(&self.path))?;
+        self.db.flush().map_err(failed(&self.path))?;
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::Force);
+        self.db.compact_range_opt(None::<&[u8]>, None::<&[u8]>, &options);
+        let deadline = Instant::now() + PURGE_WAIT;
+        while let Some(file) = old.iter().find(|file| file.exists()) {
+            if Instant::now() > deadline {
+                bail!(Io, "the metastore could not rewrite {}", file.display());
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let synced = File::open(&self.path).and_then(|dir| dir.sync_all());
+        synced.map(|()| true).map_err(home::failed(&self.path))
     }
 }
 

@@ -126,13 +126,19 @@ pub fn read_delete_events(
 ) -> Result<()> {
     let mut files =
         dir.files.iter().map(|file| StoredFile::new(table, table_dir, partition, dir, file));
-    files.try_for_each(|file| {
-        let read = file.open(&**table_dir.storage()).and_then(|decoder| {
-            (0..decoder.chunk_rows().len())
-                .try_for_each(|chunk| for_each_event(&*decoder, chunk, &mut visit))
-        });
-        read.map_err(|error| file.blame(error))
-    })
+    files.try_for_each(|file| for_each_event_in(&file, &**table_dir.storage(), &mut visit))
+}
+
+pub(crate) fn for_each_event_in(
+    file: &StoredFile,
+    storage: &dyn Storage,
+    mut visit: impl FnMut(RowId, WriteId),
+) -> Result<()> {
+    let read = file.open(storage).and_then(|decoder| {
+        (0..decoder.chunk_rows().len())
+            .try_for_each(|chunk| for_each_event(&*decoder, chunk, &mut visit))
+    });
+    read.map_err(|error| file.blame(error))
 }
 
 fn for_each_event(

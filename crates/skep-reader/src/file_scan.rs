@@ -8,7 +8,10 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{Field, Schema};
 use serde::{Deserialize, Serialize};
-use skep_core::{Column, PartitionPath, Result, RowId, Type, ValidWriteIdList, WriteId, bail};
+use skep_core::{
+    BucketProperty, Column, PartitionPath, Result, RowId, RowSet, Type, ValidWriteIdList, WriteId,
+    bail,
+};
 use skep_layout::partition;
 
 use crate::BatchIter;
@@ -49,6 +52,17 @@ pub(crate) struct FileScan {
 }
 
 impl FileScan {
+    /// Whether its write ids leave room for one of these rows.
+    pub(crate) fn may_hold_any(&self, rows: &RowSet) -> bool {
+        let edge = |write_id: &WriteId, bucket, row| RowId {
+            write_id: *write_id,
+            bucket: BucketProperty(bucket),
+            row,
+        };
+        let (lowest, highest) = (self.write_ids.start(), self.write_ids.end());
+        rows.any_between(edge(lowest, i32::MIN, i64::MIN), edge(highest, i32::MAX, i64::MAX))
+    }
+
     /// As [`Decoder::locate`].
     pub(crate) fn locate(
         &self,

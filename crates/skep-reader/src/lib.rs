@@ -14,11 +14,12 @@
 //!
 //! A directory with no manifest is planned by [`hive`] into the same splits. Only there, and only for
 //! the format before Hive 3, does a split merge events. A folder of ordinary files is planned by
-//! [`plain`].
+//! [`plain`], and a table's changes by [`Feed`].
 
 mod batches;
 mod decoder;
 mod deletes;
+mod feed;
 mod file_scan;
 pub mod filter;
 pub mod hive;
@@ -32,5 +33,6 @@ mod widen;
 
 pub use batches::Batches;
 pub use deletes::read_delete_events;
+pub use feed::{Feed, Stamp};
 pub use plan::{ScanPlan, ScanRequest, partitions_ruled_out, plan_scan};
 pub use split::{BatchIter, Split, SplitContext};

@@ -6,11 +6,11 @@ use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    BucketProperty, Column, Result, RowId, RowIdColumns, RowIdRun, RowIdRuns, Storage,
-    ValidWriteIdList, WriteId, error,
+    Column, Result, RowId, RowIdColumns, RowIdRun, RowIdRuns, Storage, ValidWriteIdList, error,
 };
 
 use crate::decoder::Decoder;
+use crate::feed::{Era, FeedSplit, Output};
 use crate::file_scan::{ColumnReader, FileScan};
 use crate::filter::{ColumnRange, Filter};
 use crate::merge::EventMerge;
@@ -38,6 +38,7 @@ enum Piece {
     Chunk(Chunk),
     Merge(Arc<EventMerge>),
     Csv(CsvSplit),
+    Feed(FeedSplit),
 }
 
 impl Split {
@@ -53,10 +54,16 @@ impl Split {
         Self(Piece::Csv(file))
     }
 
+    /// The split that gives the changes to this one's rows.
+    pub(crate) fn in_feed(self, era: &Arc<Era>, output: &Arc<Output>) -> Option<Self> {
+        let Piece::Chunk(chunk) = self.0 else { return None };
+        Some(Self(Piece::Feed(FeedSplit { chunk, era: era.clone(), output: output.clone() })))
+    }
+
     /// The bucket of all its rows.
     pub fn bucket(&self) -> u16 {
         match &self.0 {
-            Piece::Chunk(chunk) => chunk.file.bucket,
+            Piece::Chunk(chunk) | Piece::Feed(FeedSplit { chunk, .. }) => chunk.file.bucket,
             Piece::Merge(merge) => merge.bucket,
             Piece::Csv(_) => 0,
         }
@@ -65,7 +72,7 @@ impl Split {
     /// Its rows before deletes and the filter. For a CSV file this is only a guess from its size.
     pub fn stored_rows(&self) -> usize {
         match &self.0 {
-            Piece::Chunk(chunk) => chunk.rows,
+            Piece::Chunk(chunk) | Piece::Feed(FeedSplit { chunk, .. }) => chunk.rows,
             Piece::Merge(merge) => merge.streams.iter().flatten().map(|chunk| chunk.rows).sum(),
             Piece::Csv(file) => file.likely_rows(),
         }
@@ -77,6 +84,7 @@ impl Split {
             Piece::Chunk(chunk) => chunk.open(context)?,
             Piece::Merge(merge) => merge.open(context)?,
             Piece::Csv(file) => file.open(context)?,
+            Piece::Feed(feed) => feed.open(context)?,
         };
         Ok(Box::new(batches.filter(|batch| !matches!(batch, Ok(batch) if batch.num_rows() == 0))))
     }
@@ -102,9 +110,9 @@ impl Chunk {
         })
     }
 
-    fn open(&self, context: &SplitContext) -> Result<BatchIter> {
+    /// Of its file, which is opened once for all its chunks.
+    pub(crate) fn decoder(&self, context: &SplitContext) -> Result<&dyn Decoder> {
         let blame = |error| self.file.file.blame(error);
-        let partition = &self.file.partition;
         let decoder =
             self.file.decoder.get_or_init(|| self.file.file.open(&*context.storage).map_err(blame));
         let decoder = decoder.as_deref().map_err(Clone::clone)?;
@@ -115,18 +123,17 @@ impl Chunk {
             );
             return Err(blame(why));
         }
+        Ok(decoder)
+    }
+
+    fn open(&self, context: &SplitContext) -> Result<BatchIter> {
+        let blame = |error| self.file.file.blame(error);
+        let (partition, decoder) = (&self.file.partition, self.decoder(context)?);
         if !self.may_match(decoder, context)? {
             return Ok(Box::new(std::iter::empty()));
         }
         let deleted = partition.deletes.rows(&*context.storage, &partition.write_ids)?;
-        let edge = |write_id: &WriteId, bucket, row| RowId {
-            write_id: *write_id,
-            bucket: BucketProperty(bucket),
-            row,
-        };
-        let (lowest, highest) = (self.file.write_ids.start(), self.file.write_ids.end());
-        let touched = deleted
-            .any_between(edge(lowest, i32::MIN, i64::MIN), edge(highest, i32::MAX, i64::MAX));
+        let touched = self.file.may_hold_any(deleted);
         let needs_ids = touched || self.file.check_write_ids || partition.projection.row_ids;
         let ids =
             if needs_ids { self.row_ids(decoder).map_err(blame)? } else { RowIdRuns::default() };

@@ -1,7 +1,7 @@
 //! What transactions should do, said with sets of rows. It has no ids, files or compaction.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 /// A partition's value.
 pub type Zone = Option<u8>;
@@ -73,7 +73,14 @@ pub struct Draft {
     overwritten: BTreeSet<Zone>,
     replaces_table: bool,
     upserted: BTreeSet<i64>,
+    /// The old and the new versions of the rows that it updated.
+    images: [Rows; 2],
+    /// Whether it took away one half of an update of its own.
+    splits_updates: bool,
 }
+
+/// A row of the change feed: its version, its `_change_type` and the row.
+pub type Change = (usize, &'static str, Row);
 
 impl Draft {
     fn partition(&self, row: &Row) -> Zone {
@@ -133,10 +140,22 @@ impl Draft {
             true => self.overwritten.extend(&partitions),
             false => self.changed.extend(&old),
         }
+        self.follow_updates(statement, &old, &new[..updated], !partitions.is_empty());
         self.written.extend(partitions);
         self.rows.retain(|row| !old.contains(row));
         self.rows.extend(&new);
         [new.len() - updated, updated, old.len() - updated]
+    }
+
+    fn follow_updates(&mut self, statement: &Statement, old: &[Row], new: &[Row], writes: bool) {
+        let [before, after] = &mut self.images;
+        self.splits_updates |= statement.is_exclusive() && writes && !after.is_empty();
+        for row in old.iter().filter(|_| !statement.is_exclusive()) {
+            let is_updated = new.iter().any(|new| new.key == row.key);
+            self.splits_updates |= !self.base.1.contains(row) && after.contains(row) != is_updated;
+            before.extend(is_updated.then_some(row));
+        }
+        after.extend(new);
     }
 
     /// Adds a column that stays NULL.
@@ -204,7 +223,48 @@ impl Table {
             overwritten,
             replaces_table,
             upserted,
+            images: Default::default(),
+            splits_updates: false,
         }
+    }
+
+    /// The rows of a version.
+    pub fn rows_at(&self, version: usize) -> &Rows {
+        self.earlier.get(version).map_or(&self.rows, |(rows, _)| rows)
+    }
+
+    /// The change feed of these versions, in order.
+    pub fn changes(&self, versions: RangeInclusive<usize>) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for version in versions {
+            let Some(draft) = version.checked_sub(1).map(|last| &self.commits[last]) else {
+                changes.extend(self.rows_at(0).iter().map(|row| (0, "insert", *row)));
+                continue;
+            };
+            let sides = [self.rows_at(version - 1), self.rows_at(version)];
+            let types = [["delete", "update_preimage"], ["insert", "update_postimage"]];
+            for side in [0, 1] {
+                let changed = sides[side].iter().filter(|row| {
+                    !sides[1 - side].contains(row)
+                        || draft.overwritten.contains(&draft.partition(row))
+                });
+                let is_update = |row| !draft.splits_updates && draft.images[side].contains(row);
+                changes.extend(
+                    changed.map(|row| (version, types[side][is_update(row) as usize], *row)),
+                );
+            }
+        }
+        changes.sort();
+        changes
+    }
+
+    /// Commits the rows of an earlier version, by overwriting each partition that was written since.
+    pub fn restore(&mut self, version: usize) {
+        let written =
+            BTreeSet::from_iter(self.commits[version..].iter().flat_map(|it| it.written.clone()));
+        let rows = self.rows_at(version).clone();
+        let overwritten = written.clone();
+        self.commit(Draft { rows, written, overwritten, replaces_table: true, ..self.draft() });
     }
 
     /// Whether the draft must fail to commit.

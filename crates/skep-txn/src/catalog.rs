@@ -8,6 +8,7 @@ use skep_core::{
 };
 
 use crate::manifest::Moment;
+use crate::past::alters_values;
 use crate::state::State;
 use crate::store::Space;
 use crate::{Manager, Note, PinId, Site};
@@ -153,8 +154,7 @@ impl State {
         let Some(table) = self.tables.get_mut(&def.id) else { return };
         let earlier = table.last_def().cloned();
         let record = &mut table.record;
-        let has = |id| def.columns.iter().any(|column| column.id == id);
-        if earlier.iter().flat_map(|earlier| &earlier.columns).any(|column| !has(column.id)) {
+        if earlier.as_ref().is_some_and(|earlier| alters_values(earlier, &def)) {
             record.lost_column = now.seq;
         }
         let moved_from = Some(record.site.location.clone()).filter(|old| *old != def.location);

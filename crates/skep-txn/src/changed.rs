@@ -35,6 +35,17 @@ impl Changed {
         }
     }
 
+    pub(crate) fn unmark(
+        &mut self,
+        store: &mut Store,
+        table: TableId,
+        test: impl Fn(&str) -> bool,
+    ) {
+        for partition in self.marked.extract_if(.., |(id, path)| *id == table && test(path)) {
+            store.remove(key(&partition));
+        }
+    }
+
     /// Marks in memory only, where losing the mark would at worst put a compaction off.
     pub(crate) fn remind(&mut self, partitions: impl IntoIterator<Item = Partition>) {
         self.marked.extend(partitions);
@@ -81,7 +92,7 @@ impl Manager {
                 if let Some((_, txn)) = in_the_way {
                     state.changed.held_back.entry(txn).or_default().insert(partition);
                 }
-                return Ok(Some(status));
+                return Ok(Some(self.fit_for_receipt(status)));
             }
             Ok(None)
         })

@@ -1,7 +1,8 @@
 //! What the cleaner may remove, and what is forgotten once it has.
 //!
 //! Age alone never makes garbage. A replaced directory goes when history has no use for it and no
-//! pin can reach it, which takes a pin from between its addition and its replacement. The files of
+//! pin can reach it, which takes a pin from between its addition and its replacement, or one that is
+//! reading an old version. The versions that needed it are durably given up first. The files of
 //! an aborted transaction go once its own pin is released, because until then it may still be
 //! writing or reading them. Only then are its ids forgotten. Records outlive their files, so a
 //! cleaner that is killed leaves work to repeat and nothing worse.
@@ -75,8 +76,10 @@ pub enum Cleaned {
 }
 
 impl Pin {
-    fn reaches(&self, dir: &DirRecord, replaced: Seq) -> bool {
+    pub(crate) fn reaches(&self, table: TableId, dir: &DirRecord) -> bool {
+        let replaced = dir.replaced.unwrap_or(Seq::MAX);
         (dir.added..replaced).contains(&self.seq)
+            || self.windows.get(&table).is_some_and(|window| window.reaches(dir.added, replaced))
             || self.own_commit == Some(dir.added)
             || self.scope.keeps_all_files()
     }
@@ -90,25 +93,27 @@ impl Manager {
         tables: RangeInclusive<TableId>,
         retention: Option<Millis>,
     ) -> Result<Option<Garbage>> {
-        self.run(|state| {
+        self.run_synced(|state| {
             state.touch(session)?;
             let within =
                 state.tables.range(*tables.start()..).take_while(|(id, _)| tables.contains(id));
-            let candidates = within.filter(|(_, table)| {
-                table.counters.cleaner.is_none()
-                    && (retention.is_some() || state.needs_a_look(table))
-            });
+            let candidates =
+                within.filter(|(_, table)| retention.is_some() || state.needs_a_look(table));
             for id in candidates.map(|(id, _)| *id).collect::<Vec<_>>() {
+                state.expire_history(id, retention)?;
+                if state.table(id)?.counters.cleaner.is_some() {
+                    continue;
+                }
                 let garbage = state.garbage_in(id, retention)?;
                 if garbage.disposal.is_some() || garbage.has_dirs() {
                     let (table, store) = state.table_mut(id)?;
                     table.counters.cleaner = Some(session);
                     table.save_counters(store);
-                    return Ok(Some(garbage));
+                    return Ok((Some(garbage), state.history_cut_at));
                 }
                 state.tidy_records(id, garbage.retention)?;
             }
-            Ok(None)
+            Ok((None, 0))
         })
     }
 
@@ -179,7 +184,17 @@ impl State {
         }
     }
 
-    fn pins_on(&self, table: TableId) -> impl Iterator<Item = &Pin> {
+    fn expire_history(&mut self, id: TableId, retention: Option<Millis>) -> Result<()> {
+        let now = self.now_or_last_commit();
+        let own = self.loaded_table(id)?.retention();
+        let (table, store) = self.table_mut(id)?;
+        if table.expire_history(store, retention.unwrap_or(own), now)? {
+            self.history_cut_at = self.next_seq();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn pins_on(&self, table: TableId) -> impl Iterator<Item = &Pin> {
         self.pins.values().filter(move |pin| !pin.expired && pin.scope.covers(table))
     }
 
@@ -194,7 +209,7 @@ impl State {
         let replaced = table.manifest.expired(retention, now).filter_map(|dir| {
             // A pin taken now would be at `visible`, and a power cut would take us back there.
             let seq = dir.replaced?;
-            (seq <= self.visible && !pins.iter().any(|pin| pin.reaches(dir, seq)))
+            (seq <= self.visible && !pins.iter().any(|pin| pin.reaches(id, dir)))
                 .then(|| (seq, dir.partition.clone(), dir.entry.name))
         });
         let aborted = table
@@ -243,9 +258,10 @@ impl State {
             self.queue
                 .save(&mut self.store, Compaction { state: CompactionState::Succeeded, ..request });
         }
-        let oldest_pin = self.pins_on(id).map(|pin| pin.seq).min().unwrap_or(self.visible);
+        let earliest = |pin: &Pin| pin.windows.get(&id).map_or(pin.seq, |it| it.cut.min(pin.seq));
+        let oldest_pin = self.pins_on(id).map(earliest).min().unwrap_or(self.visible);
         let (table, store) = self.table_mut(id)?;
-        table.trim_history(store, retention, now, oldest_pin)?;
+        table.trim_history(store, oldest_pin)?;
         table.reschedule_cleaning(store);
         Ok(())
     }

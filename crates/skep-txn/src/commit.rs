@@ -20,7 +20,8 @@ use crate::manifest::Moment;
 use crate::state::State;
 use crate::transactions::Txn;
 use crate::{
-    AppVersion, CommitRecord, Manager, PinId, PortableManifest, RowCounts, Scope, WriteKind,
+    AppVersion, CommitRecord, Manager, PinId, PortableManifest, Positions, RowCounts, Scope,
+    WriteKind,
 };
 
 const GATE_WAIT: Duration = Duration::from_secs(5);
@@ -65,6 +66,8 @@ pub struct TableChange {
     pub dropped_partitions: BTreeSet<PartitionPath>,
     /// What a new table found in its directory.
     pub adopted: Option<Arc<PortableManifest>>,
+    /// Set if it restores an earlier version: the positions to which applications go back.
+    pub rewinds: Option<Positions>,
 }
 
 impl TableChange {
@@ -122,13 +125,14 @@ impl Manager {
                 return self.sync_to(&mut state, written).and(Err(error));
             }
         }
+        let earlier = state.positions_before(&request)?;
         let partitions = request.tables.iter().flat_map(|(table, change)| {
             change.dirs.iter().map(|(partition, _)| (*table, partition.clone()))
         });
         let partitions: BTreeSet<_> = partitions.collect();
         let State { changed, store, .. } = &mut *state;
         partitions.iter().for_each(|partition| changed.mark(store, partition.clone()));
-        let (seq, versions) = state.apply_commit(request);
+        let (seq, versions) = state.apply_commit(request, earlier);
         let receipt = Committed { versions: versions.clone(), crowded: Vec::new() };
         self.keep_receipt(&mut state, &CommitOutcome::Committed(receipt));
         self.released.notify_all();
@@ -199,7 +203,7 @@ impl State {
         let keys_checked_at =
             request.keys_checked.map_or(Ok(snapshot), |pin| self.seq_of(Some(pin)))?;
         for &id in request.tables.keys() {
-            self.check_app_version(id, request.app.as_ref())?;
+            self.check_app_version(id, request.app.as_ref(), snapshot)?;
         }
         self.check_catalog(request.txn, &request.catalog)?;
         for change in &request.catalog {
@@ -241,7 +245,12 @@ impl State {
         Ok(has_keys_to_check)
     }
 
-    fn check_app_version(&self, table: TableId, app: Option<&AppVersion>) -> Result<()> {
+    fn check_app_version(
+        &self,
+        table: TableId,
+        app: Option<&AppVersion>,
+        snapshot: Seq,
+    ) -> Result<()> {
         let Some(AppVersion { app_id, version }) = app else { return Ok(()) };
         let table = self.table(table)?;
         match table.app_version(&self.store, app_id)?.filter(|last| last >= version) {
@@ -250,8 +259,20 @@ impl State {
                 "'{app_id}' is at version {last} in {}, so {version} is not new",
                 table.def()?.name
             ),
-            None => Ok(()),
+            None => table.check_not_rewound(&self.store, app_id, snapshot),
         }
+    }
+
+    /// For each table, where the applications are that the commit will move.
+    fn positions_before(&self, request: &CommitRequest) -> Result<BTreeMap<TableId, Positions>> {
+        let of_table = |(id, change): (&TableId, &Arc<TableChange>)| {
+            let (table, rewound) =
+                (self.table(*id)?, change.rewinds.iter().flat_map(Positions::keys));
+            let apps = rewound.chain(request.app.iter().map(|app| &app.app_id));
+            let positions = apps.map(|app| Ok((app.clone(), table.app_version(&self.store, app)?)));
+            Ok((*id, positions.collect::<Result<_>>()?))
+        };
+        request.tables.iter().map(of_table).collect()
     }
 
     pub(crate) fn next_moment(&mut self) -> Moment {
@@ -262,7 +283,11 @@ impl State {
     }
 
     /// Returns the sequence number to wait for, and the new versions.
-    fn apply_commit(&mut self, request: CommitRequest) -> (Seq, BTreeMap<TableId, u64>) {
+    fn apply_commit(
+        &mut self,
+        request: CommitRequest,
+        mut earlier: BTreeMap<TableId, Positions>,
+    ) -> (Seq, BTreeMap<TableId, u64>) {
         let CommitRequest { txn, catalog, tables, app, .. } = request;
         let reserved = self.txns.get(&txn).map(|txn| txn.tables.clone()).unwrap_or_default();
         if catalog.is_empty() && tables.is_empty() {
@@ -279,7 +304,8 @@ impl State {
         catalog.into_iter().for_each(|change| self.apply_catalog(change, now));
         self.drop_undefined(reserved);
         let versions = tables.iter().filter_map(|(id, change)| {
-            Some((*id, self.apply_change(txn, *id, change, app.clone(), now)?))
+            let earlier = earlier.remove(id).unwrap_or_default();
+            Some((*id, self.apply_change(txn, *id, change, app.clone(), earlier, now)?))
         });
         (now.seq, versions.collect())
     }
@@ -290,6 +316,7 @@ impl State {
         id: TableId,
         change: &TableChange,
         app: Option<AppVersion>,
+        earlier_positions: Positions,
         now: Moment,
     ) -> Option<u64> {
         let (table, store) = self.table_mut(id).ok()?;
@@ -327,7 +354,14 @@ impl State {
             deleted_from: change.deleted.keys().cloned().collect(),
             overwritten: change.partitions_with(DirKind::Base),
             app,
+            earlier_positions,
+            last_write_id: table.counters.write_id,
+            open_writes: table.open_writes().map(|(id, _)| id).collect(),
+            is_restore: change.rewinds.is_some(),
         };
+        for (app_id, position) in change.rewinds.iter().flatten() {
+            table.set_position(store, app_id, *position);
+        }
         table.record_commit(store, &record, &change.deleted);
         if !change.writes.is_empty() {
             table.top_up_write_ids(now.seq);

@@ -164,7 +164,8 @@ impl Manager {
                     state.queue.initiated().find(|request| state.can_start(request, false))
                 }
             };
-            found.cloned().map(|request| state.start(session, request)).transpose()
+            let job = found.cloned().map(|request| state.start(session, request)).transpose()?;
+            Ok(job.map(|job| Job { status: self.fit_for_receipt(job.status), ..job }))
         })
     }
 

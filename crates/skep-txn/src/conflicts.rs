@@ -7,6 +7,8 @@
 //! | overwrites the whole table    | wrote to any partition, even a new one       |
 //! | writes under an id            | put a base with a higher id in that partition |
 //! | is serializable, and writes    | wrote to a partition that it read, or to a new one |
+//! | restores an earlier version   | did anything to the table                    |
+//! | has an `app_version`          | restored the table, and so rewound that application |
 //! | upserts                       | added a row with one of its keys             |
 //!
 //! The manager holds no keys, so for the last case it only finds out whether rows were added. The
@@ -64,6 +66,20 @@ impl Table {
         Ok(change.checks_keys && rows_were_added)
     }
 
+    /// Else the input between the two positions would be skipped.
+    pub(crate) fn check_not_rewound(&self, store: &Store, app: &str, snapshot: Seq) -> Result<()> {
+        let mut commits = self.commits_since(store, snapshot)?.into_iter();
+        match commits.find(|it| it.is_restore && it.earlier_positions.contains_key(app)) {
+            Some(restore) => bail!(
+                Conflict,
+                "transaction {} restored {} and rewound '{app}'",
+                restore.txn,
+                self.def()?.name
+            ),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn check_reads(
         &self,
         store: &Store,
@@ -94,6 +110,12 @@ impl Table {
         commit: &CommitRecord,
     ) -> Result<()> {
         let winner = commit.txn;
+        if change.rewinds.is_some() {
+            bail!(
+                Conflict,
+                "transaction {winner} changed the table, which this transaction restores"
+            );
+        }
         let mut written =
             commit.inserted_into.iter().chain(&commit.deleted_from).chain(&commit.overwritten);
         if let Some(partition) =

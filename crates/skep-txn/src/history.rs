@@ -2,6 +2,7 @@
 //! keeps them all for the table's retention.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use skep_core::{Millis, PartitionPath, Result, RowSet, Seq, TableId, TxnId, WriteId, error};
@@ -81,7 +82,18 @@ pub struct CommitRecord {
     pub overwritten: BTreeSet<PartitionPath>,
     /// The application's position.
     pub app: Option<AppVersion>,
+    /// Where each application that it moved was before, which is what a restore goes back to.
+    pub earlier_positions: Positions,
+    /// The last write id that the table had given out.
+    pub last_write_id: WriteId,
+    /// The write ids that other transactions had open.
+    pub open_writes: Vec<WriteId>,
+    /// Whether it restored an earlier version.
+    pub is_restore: bool,
 }
+
+/// Applications, each with its position in a table or with none.
+pub type Positions = BTreeMap<String, Option<i64>>;
 
 impl Manager {
     /// The table's durable commit records, newest first.
@@ -89,6 +101,16 @@ impl Manager {
         self.run(|state| {
             let records = state.table(table)?.commits_since(&state.store, 0)?;
             Ok(records.into_iter().filter(|record| record.seq <= state.visible).collect())
+        })
+    }
+
+    /// Those of these versions that are still on record, oldest first. The caller asks for a few at a time.
+    pub fn commits(&self, table: TableId, versions: Range<u64>) -> Result<Vec<CommitRecord>> {
+        self.run(|state| {
+            let table = state.table(table)?;
+            let known = &table.counters.versions;
+            let versions = versions.start.max(known.start)..versions.end.min(known.end);
+            versions.map(|version| table.commit(&state.store, version)).collect()
         })
     }
 
@@ -103,7 +125,7 @@ impl Manager {
 }
 
 impl Table {
-    fn commit(&self, store: &Store, version: u64) -> Result<CommitRecord> {
+    pub(crate) fn commit(&self, store: &Store, version: u64) -> Result<CommitRecord> {
         let record = store.get(Space::Commit.of(self.record.id).number(version))?;
         record.ok_or_else(|| {
             error!(
@@ -112,6 +134,24 @@ impl Table {
                 self.record.site.location
             )
         })
+    }
+
+    /// The first of these versions for which `test` is true, as it must be for all that follow. The end
+    /// of the range if there is none.
+    pub(crate) fn first_commit(
+        &self,
+        store: &Store,
+        mut versions: Range<u64>,
+        test: impl Fn(&CommitRecord) -> bool,
+    ) -> Result<u64> {
+        while !versions.is_empty() {
+            let middle = versions.start.midpoint(versions.end);
+            match test(&self.commit(store, middle)?) {
+                true => versions.end = middle,
+                false => versions.start = middle + 1,
+            }
+        }
+        Ok(versions.start)
     }
 
     /// The commits after `seq`, newest first.
@@ -142,6 +182,14 @@ impl Table {
         store.get(Space::AppVersion.of(self.record.id).text(app_id))
     }
 
+    pub(crate) fn set_position(&self, store: &mut Store, app_id: &str, position: Option<i64>) {
+        let key = Space::AppVersion.of(self.record.id).text(app_id);
+        match position {
+            Some(version) => store.put(key, &version),
+            None => store.remove(key),
+        }
+    }
+
     pub(crate) fn record_commit(
         &mut self,
         store: &mut Store,
@@ -154,7 +202,7 @@ impl Table {
             store.put(Space::DeletedRows.of(id).number(record.version), deleted);
         }
         if let Some(app) = &record.app {
-            store.put(Space::AppVersion.of(id).text(&app.app_id), &app.version);
+            self.set_position(store, &app.app_id, Some(app.version));
         }
         if !self.counters.versions.is_empty() {
             self.counters.oldest_replaced.get_or_insert(record.time);
@@ -163,22 +211,55 @@ impl Table {
         self.counters.last_commit = record.seq;
     }
 
-    /// Drops the records and definitions of versions that were replaced before both the retention
-    /// and the oldest pin. The caller saves the counters.
-    pub(crate) fn trim_history(
+    /// Gives up the versions that were replaced before the retention, and the directories that only
+    /// they need. Says whether there were such directories. The manifest must be loaded.
+    pub(crate) fn expire_history(
         &mut self,
         store: &mut Store,
         retention: Millis,
         now: Millis,
-        oldest_pin: Seq,
-    ) -> Result<()> {
+    ) -> Result<bool> {
+        let later = self.counters.oldest_kept + 1..self.counters.versions.end;
+        let is_recent = |next: &CommitRecord| next.time.saturating_add(retention) > now;
+        let oldest = self.first_commit(store, later, is_recent)? - 1;
+        let has_garbage = self.manifest.expire(store, retention, now);
+        if has_garbage && retention == 0 {
+            self.counters.epoch.close();
+        }
+        if has_garbage || oldest > self.counters.oldest_kept {
+            self.counters.oldest_kept = oldest;
+            self.counters.cleaning_due = Some(0);
+            self.save_counters(store);
+        }
+        Ok(has_garbage)
+    }
+
+    /// Takes the partitions out of the first record. Only an older pin would look at them, and that
+    /// would have kept the record before.
+    pub(crate) fn forget_first_partitions(&self, store: &mut Store) -> Result<()> {
+        let Some(version) = self.counters.versions.clone().next() else { return Ok(()) };
+        let (inserted_into, deleted_from, overwritten) = Default::default();
+        let record = CommitRecord {
+            inserted_into,
+            deleted_from,
+            overwritten,
+            ..self.commit(store, version)?
+        };
+        store.put(Space::Commit.of(self.record.id).number(version), &record);
+        store.remove(Space::DeletedRows.of(self.record.id).number(version));
+        Ok(())
+    }
+
+    /// Drops the records and definitions of versions that have expired and were replaced before the
+    /// oldest pin. The caller saves the counters.
+    pub(crate) fn trim_history(&mut self, store: &mut Store, oldest_pin: Seq) -> Result<()> {
         let id = self.record.id;
         let (mut oldest, mut oldest_seq, mut replaced) = (self.counters.versions.start, 0, None);
         for version in oldest + 1..self.counters.versions.end {
             let next = self.commit(store, version)?;
             let trimmed = (oldest - self.counters.versions.start) as usize;
             if next.seq > oldest_pin
-                || next.time.saturating_add(retention) > now
+                || version > self.counters.oldest_kept
                 || trimmed == MAX_TRIMMED_AT_ONCE
             {
                 replaced = Some(next.time);

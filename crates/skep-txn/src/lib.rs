@@ -20,7 +20,8 @@
 //!                      pin
 //! ```
 //!
-//! The modules explain their own rules: ids, locks, conflicts, the compaction queue and cleaning.
+//! The modules explain their own rules: ids, locks, conflicts, the compaction queue, cleaning and
+//! old versions.
 
 mod catalog;
 mod changed;
@@ -29,12 +30,14 @@ mod commit;
 mod compaction;
 mod conflicts;
 mod dropped;
+mod erasure;
 mod history;
 mod image;
 mod inventory;
 mod locks;
 mod manager;
 mod manifest;
+mod past;
 mod pins;
 mod queue;
 mod ranges;
@@ -51,11 +54,13 @@ pub use cleaning::{Cleaned, Garbage, Leftovers};
 pub use commit::{CommitOutcome, CommitRequest, Committed, CrowdedPartition, TableChange};
 pub use compaction::{Claim, Job, Merge, PartitionStatus, Setback};
 pub use dropped::{Disposal, DroppedTable, Shelf};
-pub use history::{AppVersion, CommitRecord, RowCounts, WriteKind};
+pub use erasure::Holder;
+pub use history::{AppVersion, CommitRecord, Positions, RowCounts, WriteKind};
 pub use image::{Export, Holding, Image};
 pub use inventory::{FilePlace, Inventory, KnownDir, PortableManifest, Unsettled};
 pub use locks::{Lock, LockKind, Resource};
 pub use manager::Manager;
+pub use past::{AsOf, Span};
 pub use pins::{PinId, Scope};
 pub use queue::{Compaction, CompactionId, CompactionKind, CompactionState};
 pub use receipts::Call;

@@ -18,7 +18,7 @@ pub(crate) type Locked<'a> = MutexGuard<'a, State>;
 
 /// The transaction manager of one warehouse. Any number of threads may call it.
 pub struct Manager {
-    kv: Arc<dyn Kv>,
+    pub(crate) kv: Arc<dyn Kv>,
     clock: Arc<dyn Clock>,
     state: Arc<Mutex<State>>,
     synced: Arc<Condvar>,
@@ -102,6 +102,17 @@ impl Manager {
         let outcome = operation(&mut state).inspect(|answer| self.keep_receipt(&mut state, answer));
         self.flush(&mut state)?;
         outcome
+    }
+
+    /// As [`run`](Self::run), for an operation that does no harm if it is carried out twice. It leaves
+    /// no receipt, so its answer may be large or hold a table's values.
+    pub(crate) fn run_repeatable<T>(
+        &self,
+        operation: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        let mut state = self.enter()?;
+        let outcome = operation(&mut state);
+        self.flush(&mut state).and(outcome)
     }
 
     /// As [`run`](Self::run), for an operation that may end transactions.

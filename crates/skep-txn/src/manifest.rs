@@ -4,7 +4,8 @@
 //! are grouped into epochs of a third of the retention, and a compacted base is kept only if it was
 //! live when its epoch began. Any version within an epoch is then that base plus deltas, which are all
 //! kept. What an epoch replaced expires one retention after the epoch's end. That end is stored, not
-//! worked out again, so that changing the retention cannot separate a version from its base.
+//! worked out again, so that changing the retention cannot separate a version from its base. If an
+//! epoch's directories are given up early, the epoch ends there, since its bases have lost their inputs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use skep_core::{
     BlockChecksums, DirEntry, DirKind, DirName, FileEntry, Millis, PartitionDirs, PartitionPath,
-    Result, Seq, TableId,
+    Result, Seq, TableId, TxnId,
 };
 
 use crate::FilePlace;
@@ -49,6 +50,10 @@ impl Epoch {
             *self = Self { first: now.seq, end: now.time.saturating_add(retention / 3) };
         }
         *self
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.end = 0;
     }
 }
 
@@ -137,8 +142,9 @@ impl Manifest {
             else {
                 continue;
             };
+            // One that was adopted has no inputs here.
             let is_compacted_base =
-                name.kind == DirKind::Base && record.entry.compacted_by.is_some();
+                name.kind == DirKind::Base && record.entry.compacted_by > Some(TxnId(0));
             let needed = epoch
                 .filter(|epoch| record.added < if is_compacted_base { epoch.first } else { now });
             let history_from = needed.map(|epoch| epoch.end);
@@ -170,6 +176,18 @@ impl Manifest {
     pub(crate) fn all(&self) -> impl Iterator<Item = &DirRecord> {
         let replaced = self.transient.values().chain(self.historic.values()).flatten();
         self.live.values().flat_map(BTreeMap::values).chain(replaced)
+    }
+
+    /// The durable directories that the cleaner has no claim on: those of history, and the live ones.
+    pub(crate) fn kept(&self, visible: Seq) -> impl Iterator<Item = &DirRecord> {
+        let replaced = self.transient.range(visible.saturating_add(1)..).chain(&self.historic);
+        let live = self.live.values().flat_map(BTreeMap::values);
+        live.chain(replaced.flat_map(|(_, dirs)| dirs)).filter(move |dir| dir.added <= visible)
+    }
+
+    /// The replaced directories that only pins keep.
+    pub(crate) fn transient(&self) -> impl Iterator<Item = &DirRecord> {
+        self.transient.values().flatten()
     }
 
     pub(crate) fn partitions(&self) -> impl Iterator<Item = &PartitionPath> {
@@ -234,7 +252,21 @@ impl Manifest {
             .values()
             .flatten()
             .take_while(move |record| record.expiry(retention) <= now);
-        self.transient.values().flatten().chain(historic)
+        self.transient().chain(historic)
+    }
+
+    /// Takes the expired directories out of history for good, and says whether there were any.
+    pub(crate) fn expire(&mut self, store: &mut Store, retention: Millis, now: Millis) -> bool {
+        let mut any = false;
+        while let Some(first) = self.historic.first_entry()
+            && first.get().iter().all(|record| record.expiry(retention) <= now)
+        {
+            any = true;
+            for record in first.remove() {
+                self.save(store, DirRecord { history_from: None, ..record });
+            }
+        }
+        any
     }
 
     pub(crate) fn next_expiry(&self, retention: Millis) -> Option<Millis> {

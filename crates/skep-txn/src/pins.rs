@@ -1,16 +1,19 @@
 //! Snapshots: taking one, and turning it into Hive's valid-id lists for a table.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    PartitionPath, Result, Seq, TableId, TableSnapshot, TxnId, ValidTxnList, ValidWriteIdList,
-    WriteId, bail, error,
+    PartitionDirs, PartitionPath, Result, Seq, TableDef, TableId, TableSnapshot, TxnId,
+    ValidTxnList, ValidWriteIdList, WriteId, bail, error,
 };
 
+use crate::past::Window;
 use crate::state::State;
 use crate::store::{Space, Store};
-use crate::{Manager, SessionId};
+use crate::table::Table;
+use crate::{CommitRecord, Manager, SessionId};
 
 /// Identifies a pin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -57,6 +60,8 @@ pub(crate) struct Pin {
     pub(crate) txn: Option<TxnId>,
     /// That transaction's commit, whose directories the scan may be reading.
     pub(crate) own_commit: Option<Seq>,
+    /// The old versions that are being read through it.
+    pub(crate) windows: BTreeMap<TableId, Window>,
     pub(crate) expired: bool,
     /// Worked out on first use, since that reads every commit since the pin.
     #[serde(skip)]
@@ -66,10 +71,48 @@ pub(crate) struct Pin {
 /// A table's version and write ids at a pin.
 #[derive(Clone)]
 pub(crate) struct View {
-    version: u64,
+    pub(crate) version: u64,
     high_watermark: WriteId,
     open: Vec<WriteId>,
     aborted: Vec<WriteId>,
+}
+
+impl View {
+    /// The table just before a commit. No committed file holds an aborted id, so none is listed.
+    pub(crate) fn before(commit: &CommitRecord) -> Self {
+        Self {
+            version: commit.version.saturating_sub(1),
+            high_watermark: commit.last_write_id,
+            open: commit.open_writes.iter().chain(commit.writes.keys()).copied().collect(),
+            aborted: Vec::new(),
+        }
+    }
+
+    /// The table after its last commit, in the same way.
+    pub(crate) fn latest(table: &Table) -> Self {
+        Self {
+            version: table.counters.versions.end.saturating_sub(1),
+            high_watermark: table.counters.write_id,
+            open: table.open_writes().map(|(id, _)| id).collect(),
+            aborted: Vec::new(),
+        }
+    }
+
+    pub(crate) fn last_id(&self) -> WriteId {
+        self.high_watermark
+    }
+
+    pub(crate) fn into_snapshot(
+        self,
+        table: Arc<TableDef>,
+        txns: ValidTxnList,
+        partitions: Vec<PartitionDirs>,
+    ) -> TableSnapshot {
+        let name = table.name.folded();
+        let name = format!("{}.{}", name.database, name.table);
+        let write_ids = ValidWriteIdList::new(&name, self.high_watermark, self.open, self.aborted);
+        TableSnapshot { table, version: self.version, write_ids, txns, partitions }
+    }
 }
 
 impl Pin {
@@ -144,6 +187,7 @@ impl State {
             txns: self.txn_list(txn),
             txn,
             own_commit: None,
+            windows: BTreeMap::new(),
             expired: false,
             views: BTreeMap::new(),
         };
@@ -183,6 +227,13 @@ impl State {
         pin.map_or(Ok(self.visible), |pin| Ok(self.live_pin(pin)?.seq))
     }
 
+    pub(crate) fn check_covers(&self, pin: PinId, table: TableId) -> Result<()> {
+        if !self.live_pin(pin)?.scope.covers(table) {
+            bail!(Invalid, "the snapshot does not include this table");
+        }
+        Ok(())
+    }
+
     pub(crate) fn snapshot(
         &mut self,
         pin: PinId,
@@ -191,10 +242,8 @@ impl State {
     ) -> Result<TableSnapshot> {
         let mut view = self.pinned_view(pin, table)?;
         self.loaded_table(table)?;
+        self.check_covers(pin, table)?;
         let pin = self.live_pin(pin)?;
-        if !pin.scope.covers(table) {
-            bail!(Invalid, "the snapshot does not include this table");
-        }
         let own = pin
             .txn
             .map_or(Ok(Vec::new()), |txn| self.table(table).map(|table| table.ids_of(txn)))?;
@@ -223,7 +272,7 @@ impl State {
         )
     }
 
-    fn pinned_view(&mut self, id: PinId, table: TableId) -> Result<View> {
+    pub(crate) fn pinned_view(&mut self, id: PinId, table: TableId) -> Result<View> {
         let pin = self.live_pin(id)?;
         if let Some(view) = pin.views.get(&table) {
             return Ok(view.clone());
@@ -255,7 +304,7 @@ impl State {
         })
     }
 
-    fn snapshot_of(
+    pub(crate) fn snapshot_of(
         &self,
         view: View,
         seq: Seq,
@@ -264,15 +313,6 @@ impl State {
         only: Option<&BTreeSet<PartitionPath>>,
     ) -> Result<TableSnapshot> {
         let table = self.table(table)?;
-        let def = table.def_at(seq)?.clone();
-        let name = def.name.folded();
-        let name = format!("{}.{}", name.database, name.table);
-        Ok(TableSnapshot {
-            table: def,
-            version: view.version,
-            write_ids: ValidWriteIdList::new(&name, view.high_watermark, view.open, view.aborted),
-            txns,
-            partitions: table.manifest.since(seq, only),
-        })
+        Ok(view.into_snapshot(table.def_at(seq)?.clone(), txns, table.manifest.since(seq, only)))
     }
 }

@@ -80,7 +80,7 @@ impl Table {
         };
         is_count(last)
             && (last..=last + WRITE_BLOCK).contains(&self.counters.reserved_write_id)
-            && versions.start <= versions.end
+            && (versions.start..=versions.end).contains(&self.counters.oldest_kept)
             && is_count(versions.end)
             && self.writes.values().all(was_given_out)
     }

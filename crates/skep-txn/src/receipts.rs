@@ -5,13 +5,15 @@
 //! either both or neither: a call that is sent again is answered from its receipt, or else was never
 //! carried out. A channel has one call at a time, and each receipt replaces its last.
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skep_core::{Result, error};
 
 use crate::state::State;
 use crate::store::{Key, Space, Store};
-use crate::{Manager, SessionId};
+use crate::{Manager, PartitionStatus, SessionId};
 
 /// Identifies one request of a client in another process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +46,16 @@ impl Manager {
         answer
             .transpose()
             .map_err(|why| error!(Damaged, "a receipt in the metastore cannot be read: {why}"))
+    }
+
+    /// An idle client's receipt would keep the bounds of files that are long gone, and with them values
+    /// that were erased. No compaction needs them.
+    pub(crate) fn fit_for_receipt(&self, mut status: PartitionStatus) -> PartitionStatus {
+        if self.call.is_some() {
+            let dirs = status.snapshot.partitions.iter_mut().flat_map(|it| &mut it.dirs);
+            dirs.flat_map(|dir| &mut Arc::make_mut(dir).files).for_each(|it| it.bounds.clear());
+        }
+        status
     }
 
     /// Adds the answer to the batch, if that changes anything.

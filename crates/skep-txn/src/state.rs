@@ -45,6 +45,8 @@ pub(crate) struct State {
     pub(crate) stopped: Option<Error>,
     /// The change that reserved the current block of transaction ids.
     pub(crate) txns_reserved_at: Seq,
+    /// The change that last gave up files of history.
+    pub(crate) history_cut_at: Seq,
 
     /// By folded name.
     pub(crate) databases: BTreeMap<String, DatabaseDef>,
@@ -102,6 +104,7 @@ impl State {
             syncing: false,
             stopped: None,
             txns_reserved_at: 0,
+            history_cut_at: 0,
             databases: databases
                 .into_iter()
                 .map(|database| (fold_case(&database.name), database))

@@ -26,7 +26,7 @@ pub(crate) struct TableRecord {
     pub(crate) dropped: Option<Dropped>,
     /// From each earlier drop to the change that undid it.
     pub(crate) absences: Vec<Range<Seq>>,
-    /// The last change that dropped a column. Merging older deltas loses its values to history.
+    /// The last change that dropped or widened a column. Merging older deltas loses its values to history.
     pub(crate) lost_column: Seq,
     pub(crate) leftovers: Vec<Leftovers>,
 }
@@ -47,6 +47,8 @@ pub(crate) struct TableCounters {
     pub(crate) reserved_write_id: WriteId,
     /// The versions that have commit records.
     pub(crate) versions: Range<u64>,
+    /// The first of them that can be read. Those before it are on record only for old pins.
+    pub(crate) oldest_kept: u64,
     pub(crate) last_commit: Seq,
     /// When the oldest of those versions stopped being the current one.
     pub(crate) oldest_replaced: Option<Millis>,
@@ -80,6 +82,7 @@ impl TableCounters {
             last_write: None,
             last_read: None,
             versions: 0..0,
+            oldest_kept: 0,
             last_commit: 0,
             oldest_replaced,
             cleaning_due,

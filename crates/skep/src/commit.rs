@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use skep_core::{CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, bail};
 use skep_reader::ScanRequest;
-use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope};
+use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope, WriteKind};
 
 use crate::Scan;
 use crate::connection::{Connection, Pin};
@@ -47,6 +47,11 @@ impl TxnState {
                 || pending.change.replaces_table
                 || records_app
             {
+                for kind in pending.change.writes.values_mut() {
+                    if pending.splits_updates && *kind == WriteKind::Update {
+                        *kind = WriteKind::InsertAndDelete;
+                    }
+                }
                 pending.change.checks_keys = !pending.guards.is_empty();
                 request.catalog.extend(pending.def.clone().map(CatalogChange::PutTable));
                 request.tables.insert(*id, Arc::new(std::mem::take(&mut pending.change)));

@@ -8,9 +8,10 @@ use skep_core::{
     TableSnapshot, ValidTxnList, ValidWriteIdList, bail,
 };
 use skep_layout::select;
-use skep_reader::{ScanPlan, ScanRequest, plain, plan_scan};
+use skep_reader::{Feed, ScanPlan, ScanRequest, plain, plan_scan};
 use skep_txn::Scope;
 
+use crate::Scan;
 use crate::connection::{Connection, Pin};
 use crate::txn_state::{Pending, TxnState};
 
@@ -45,6 +46,8 @@ pub enum Contents {
     Committed(TableSnapshot),
     /// Whatever its folder holds when a scan is planned.
     Plain(Arc<TableDef>),
+    /// What some of its versions changed. A scan of them takes no filter and has no row ids.
+    Changes(Feed),
 }
 
 impl Connection {
@@ -75,6 +78,11 @@ impl Reader {
 
     fn own_defs(&self) -> impl Iterator<Item = &Arc<TableDef>> {
         self.own.values().filter_map(|own| own.def.as_ref())
+    }
+
+    /// The definition of a table that the transaction has created.
+    pub(crate) fn new_table(&self, id: TableId) -> Option<&Arc<TableDef>> {
+        self.own.get(&id).filter(|own| own.is_new)?.def.as_ref()
     }
 
     /// The table or view of this name.
@@ -134,14 +142,27 @@ impl Reader {
         if table.kind == TableKind::View {
             bail!(Invalid, "{} is a view, which only SQL can read", table.name);
         }
-        let dir = self.connection().dir.table(&table.location);
-        if !dir.exists()? {
-            return Err(dir.missing_table(&table.name));
-        }
+        self.check_in_place(table)?;
         Ok(match table.kind {
             TableKind::Plain => Contents::Plain(snapshot.table),
             _ => Contents::Committed(snapshot),
         })
+    }
+
+    pub(crate) fn check_in_place(&self, table: &TableDef) -> Result<()> {
+        let dir = self.connection().dir.table(&table.location);
+        if dir.exists()? { Ok(()) } else { Err(dir.missing_table(&table.name)) }
+    }
+
+    pub(crate) fn scan(
+        self,
+        id: TableId,
+        contents: &Contents,
+        request: &ScanRequest,
+    ) -> Result<Scan> {
+        let plan = self.plan(contents, request)?;
+        self.connection().metastore.note_read(id)?;
+        Ok(Scan::new(plan, self.connection().options.threads, Some(self.pin)))
     }
 
     /// Plans a scan. Its splits may be opened only while this reader lives.
@@ -151,6 +172,13 @@ impl Reader {
             Contents::Committed(snapshot) => {
                 self.pin.note_read(snapshot, request)?;
                 plan_scan(snapshot, &warehouse.table(&snapshot.table.location), request)
+            }
+            Contents::Changes(feed) => {
+                self.pin.note_read(&feed.snapshot, &ScanRequest::default())?;
+                feed.plan(
+                    &warehouse.table(&feed.snapshot.table.location),
+                    request.columns.as_deref(),
+                )
             }
             Contents::Plain(table) if request.row_ids => {
                 bail!(Invalid, "{} is a table of plain files, whose rows have no ids", table.name)

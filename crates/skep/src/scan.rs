@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::compute::concat_batches;
@@ -8,16 +9,20 @@ use parking_lot::Mutex;
 use skep_core::{Result, TableSnapshot};
 use skep_reader::filter::Filter;
 use skep_reader::{Batches, ScanPlan, ScanRequest, plan_scan};
+use skep_txn::AsOf;
 
 use crate::Table;
 use crate::connection::Pin;
+use crate::history::at_time;
 use crate::options::names;
+use crate::reader::Contents;
 
 /// A scan being set up. Its snapshot is taken by [`read`](Self::read).
 #[must_use]
 pub struct ScanBuilder {
     pub(crate) table: Table,
     pub(crate) request: ScanRequest,
+    pub(crate) as_of: Option<AsOf>,
 }
 
 impl ScanBuilder {
@@ -40,12 +45,25 @@ impl ScanBuilder {
         self
     }
 
+    /// Reads the table as this version left it, with the columns that it had then. `NotFound` if the
+    /// version has expired. It takes the place of any version or time given before.
+    pub fn version(self, version: u64) -> Self {
+        Self { as_of: Some(AsOf::Version(version)), ..self }
+    }
+
+    /// As [`version`](Self::version), for the last one committed at or before this time.
+    pub fn timestamp(self, time: SystemTime) -> Self {
+        Self { as_of: Some(at_time(time)), ..self }
+    }
+
     /// Starts the scan.
     pub fn read(self) -> Result<Scan> {
-        let reader = self.table.reader()?;
-        let plan = reader.plan(&reader.contents(self.table.id)?, &self.request)?;
-        reader.connection().metastore.note_read(self.table.id)?;
-        Ok(Scan::new(plan, reader.connection().options.threads, Some(reader.pin)))
+        let (reader, id) = (self.table.reader()?, self.table.id);
+        let contents = match self.as_of {
+            Some(as_of) => Contents::Committed(reader.past(id, as_of)?),
+            None => reader.contents(id)?,
+        };
+        reader.scan(id, &contents, &self.request)
     }
 
     /// Reads all of it into memory as one batch.

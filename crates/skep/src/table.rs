@@ -120,7 +120,7 @@ impl Table {
 
     /// Starts to set up a scan of all its rows and columns.
     pub fn scan(&self) -> ScanBuilder {
-        ScanBuilder { table: self.clone(), request: ScanRequest::default() }
+        ScanBuilder { table: self.clone(), request: ScanRequest::default(), as_of: None }
     }
 
     /// The number of its rows.

@@ -37,6 +37,8 @@ pub(crate) struct Pending {
     pub(crate) guards: Vec<Arc<dyn Filter>>,
     /// The last write id and statement id that it took.
     pub(crate) newest: Option<(WriteKind, InsertTask)>,
+    /// Whether some row that it updated will show only its old version or only its new one.
+    pub(crate) splits_updates: bool,
 }
 
 impl Pending {

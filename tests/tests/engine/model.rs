@@ -2,7 +2,9 @@
 //!
 //! The model predicts every result exactly: the rows of each snapshot, each statement's counts, each
 //! version, and which statements and commits fail. Row ids must never change, and when all is over
-//! nothing may be on disk but what the latest snapshot reads.
+//! nothing may be on disk but what the latest snapshot reads. `past` does the same for old versions.
+
+mod past;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,6 +44,7 @@ enum Step {
     Wait(u64),
     Reopen,
     Crash(Loss),
+    Past(past::Step),
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -73,12 +76,13 @@ struct Run {
     paused: Option<Paused<Result<bool>>>,
     row_ids: BTreeMap<Row, RowId>,
     stamp: i64,
+    past: past::Past,
 }
 
 impl Run {
-    fn new(format: Format, retention: &str) -> Self {
+    fn new(format: Format, retention_days: u64) -> Self {
         let sim = Sim::new();
-        let options = of(format).property("skep.history.retention", retention);
+        let options = of(format).property("skep.history.retention", format!("{retention_days}d"));
         let options =
             options.property("compactorthreshold.hive.compactor.delta.num.threshold", "2");
         for (name, options) in TABLES
@@ -96,6 +100,7 @@ impl Run {
             paused,
             row_ids,
             stamp,
+            past: past::Past::new(retention_days * DAY),
         }
     }
 
@@ -203,6 +208,7 @@ impl Run {
         std::mem::take(&mut self.scans)
             .into_iter()
             .for_each(|(scan, expected)| self.check_scan(scan, expected));
+        self.past.finish_scans();
     }
 
     fn end_everything(&mut self) {
@@ -258,9 +264,15 @@ impl Run {
             Step::Crash(loss) => {
                 self.sim.crash(loss);
                 self.scans.clear();
+                self.past.scans.clear();
                 self.txns.clear();
                 self.paused.take().map(Paused::finish);
             }
+            Step::Past(ref step) => self.take_in_past(step),
+        }
+        self.note_commit_times();
+        if matches!(step, Step::Clean | Step::Crash(_)) {
+            self.check_history();
         }
         match *step {
             Step::Write(_, table, _) | Step::FailingWrite(_, table) | Step::Compact(table, _) => {
@@ -273,6 +285,7 @@ impl Run {
 
     fn check_nothing_is_left_over(&mut self) {
         assert_sound(&self.sim.wh);
+        self.check_history();
         self.end_everything();
         self.sim.wh.maintain().unwrap();
         self.sim.machine.advance(30 * DAY);
@@ -292,7 +305,7 @@ impl Run {
 }
 
 fn agrees_with_the_model(format: Format, keeps_history: bool, steps: &[Step]) {
-    let mut run = Run::new(format, if keeps_history { "3d" } else { "0s" });
+    let mut run = Run::new(format, if keeps_history { 3 } else { 0 });
     steps.iter().for_each(|step| run.take(step));
     run.check_nothing_is_left_over();
 }

@@ -1,12 +1,13 @@
 //! The model's rows and statements as the engine's.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use skep::{Assignments, Result, Scan, Table, Upsert, WriteResult, filter};
 use skep_core::{RowId, RowIdColumns};
-use skep_testkit::model::{Row, Statement, Zone, new_rows};
+use skep_testkit::model::{Change, Row, Statement, Zone, new_rows};
 
 use crate::support::{batch, longs};
 
@@ -34,21 +35,50 @@ pub(crate) fn finish_scan(scan: Scan) -> Vec<(Row, RowId)> {
 
 /// As [`finish_scan`], of what a scan has read.
 pub(crate) fn from_batch(all: &RecordBatch) -> Vec<(Row, RowId)> {
-    let value = |column: usize, row| {
-        all.column(column)
-            .is_valid(row)
-            .then(|| all.column(column).as_primitive::<Int64Type>().value(row))
-    };
-    let rows = (0..all.num_rows()).map(|row| Row {
-        key: value(1, row).unwrap(),
-        zone: value(2, row).map(|zone| zone as u8),
-        serial: value(3, row),
-        stamp: value(4, row).unwrap(),
-    });
-    let mut rows: Vec<_> =
-        rows.zip(RowIdColumns::from_struct(all.column(0)).unwrap().iter()).collect();
+    let ids = RowIdColumns::from_struct(all.column(0)).unwrap();
+    let mut rows: Vec<_> = rows_of(all).zip(ids.iter()).collect();
     rows.sort();
     rows
+}
+
+fn number(all: &RecordBatch, column: &str, row: usize) -> Option<i64> {
+    let values = all[column].as_primitive::<Int64Type>();
+    values.is_valid(row).then(|| values.value(row))
+}
+
+fn rows_of(all: &RecordBatch) -> impl Iterator<Item = Row> {
+    (0..all.num_rows()).map(|row| Row {
+        key: number(all, "key", row).unwrap(),
+        zone: number(all, "zone", row).map(|zone| zone as u8),
+        serial: number(all, "serial", row),
+        stamp: number(all, "stamp", row).unwrap(),
+    })
+}
+
+/// The rows of a change feed, sorted.
+pub(crate) fn changes_in(all: &RecordBatch) -> Vec<Change> {
+    let types = ["insert", "delete", "update_preimage", "update_postimage"];
+    let mut changes = Vec::from_iter(rows_of(all).enumerate().map(|(at, row)| {
+        let given = all["_change_type"].as_string::<i32>().value(at);
+        let version = number(all, "_commit_version", at).unwrap() as usize;
+        (version, types.into_iter().find(|it| *it == given).unwrap(), row)
+    }));
+    changes.sort();
+    changes
+}
+
+/// The versions that the table's history lists, which have no gap.
+pub(crate) fn kept_versions(table: &Table) -> Result<RangeInclusive<u64>> {
+    let history = table.history()?;
+    let versions = history["version"].as_primitive::<Int64Type>().values();
+    let kept = *versions.last().unwrap() as u64..=versions[0] as u64;
+    assert!(kept.clone().rev().eq(versions.iter().map(|it| *it as u64)), "{versions:?}");
+    Ok(kept)
+}
+
+/// The first version whose changes are kept.
+pub(crate) fn first_of_feed(kept: &RangeInclusive<u64>) -> u64 {
+    kept.start() + u64::from(*kept.start() > 0)
 }
 
 pub(crate) fn read(table: &Table) -> Vec<Row> {

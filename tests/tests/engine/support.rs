@@ -126,6 +126,16 @@ impl Sim {
         below.collect()
     }
 
+    /// The size of all files under `path`, which is relative to the warehouse.
+    pub(crate) fn bytes_in(&self, path: &str) -> u64 {
+        let (disk, dir) = (self.machine.process(), join(ROOT, path));
+        let size = |entry: skep_core::Listed| match entry.is_dir {
+            true => self.bytes_in(&join(path, &entry.name)),
+            false => disk.open(&join(&dir, &entry.name)).unwrap().size(),
+        };
+        disk.list(&dir).unwrap().into_iter().map(size).sum()
+    }
+
     /// The directories of `t`, without padding or a `_v` suffix.
     pub(crate) fn dirs(&self) -> Vec<String> {
         self.dirs_in("default.db/t").iter().map(|dir| short(dir)).collect()

@@ -43,7 +43,7 @@ impl Client {
         self.world.dice.pick(&self.names)
     }
 
-    fn find(&self, name: &str) -> Result<Table> {
+    pub(crate) fn find(&self, name: &str) -> Result<Table> {
         self.world
             .attempt(format_args!("find {name}"), &or_dropped(name, &[]), || self.wh.table(name))
     }
@@ -51,10 +51,11 @@ impl Client {
     /// One piece of a user's work. Any error has been judged already.
     pub(crate) fn work(&self) -> Result<()> {
         match self.world.dice.below(100) {
-            0..40 => self.write_alone(&self.any_table()),
-            40..72 => self.transact(),
-            72..80 => self.read_alone(&self.any_table(), 300),
-            80..88 => self.read_long(),
+            0..38 => self.write_alone(&self.any_table()),
+            38..68 => self.transact(),
+            68..75 => self.read_past(&self.any_table()),
+            75..81 => self.read_alone(&self.any_table(), 300),
+            81..88 => self.read_long(),
             88..93 => self.feed(),
             93..97 => self.create_database(),
             _ => self.audit(),
@@ -196,7 +197,13 @@ impl Client {
                     self.wh.table(&name)?.compact(kind)
                 })?;
             }
-            55..94 => {
+            55..59 => {
+                let name = self.any_table();
+                world.attempt(format_args!("vacuum {name}"), &or_dropped(&name, &[]), || {
+                    upkeep.cleaner.vacuum(internals::table_id(&self.wh.table(&name)?), Some(0))
+                })?;
+            }
+            59..94 => {
                 if world.attempt("clean", &[], || upkeep.cleaner.step())? {
                     world.count("cleanings");
                 }

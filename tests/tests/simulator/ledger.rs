@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use skep_core::{RowId, TableId};
-use skep_testkit::model::{Draft, Row, Statement, Table};
+use skep_testkit::model::{Change, Draft, Row, Statement, Table};
 
 /// What a scan returned.
 #[derive(Debug)]
@@ -62,6 +62,8 @@ pub(crate) struct Ledger {
     tables: Tables,
     /// The transactions since the last check, each with whether its outcome is unknown.
     entries: Vec<(Vec<Work>, bool)>,
+    /// The change feeds that were read since then, each with its table and its versions.
+    pub(crate) feeds: Vec<(TableId, RangeInclusive<u64>, Vec<Change>)>,
     /// The newest version of each table that anyone has been told of. No later snapshot is older.
     pub(crate) floors: BTreeMap<TableId, u64>,
     /// The databases that anyone has been told of, which must last.
@@ -110,6 +112,11 @@ impl Ledger {
         }
         for work in works().filter(|work| work.version.is_none()) {
             ensure!(work.replays(&self.tables).next().is_some(), "the model has no {work:?}");
+        }
+        for (table, versions, changes) in std::mem::take(&mut self.feeds) {
+            let (from, to) = versions.into_inner();
+            let expected = self.tables[&table].changes(from as usize..=to as usize);
+            ensure!(changes == expected, "from {from} to {to}, {changes:?} is not {expected:?}");
         }
         for (reader, _) in &entries {
             entries.iter().for_each(|(writer, _)| check_is_one_cut(reader, writer));

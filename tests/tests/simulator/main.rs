@@ -24,6 +24,7 @@ mod files;
 mod folder;
 mod ledger;
 mod life;
+mod past;
 #[allow(dead_code, reason = "shared with the engine's tests")]
 #[path = "../engine/rows.rs"]
 mod rows;

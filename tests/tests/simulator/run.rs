@@ -204,6 +204,9 @@ impl Run {
             check_markers(&client, id);
         }
         self.world.ledger.lock().check(&found);
+        let live = self.permanent.iter().chain(&self.passing).filter(|life| life.live.is_some());
+        live.for_each(|life| client.read_all_history(&life.name).unwrap());
+        self.world.ledger.lock().check(&found);
         self.folder.iter_mut().for_each(|folder| folder.check(&client));
         client.watch().and_then(|()| client.audit()).unwrap();
     }

@@ -108,7 +108,7 @@ macro_rules! files {
 
 files! {
     alter_columns, alter_tables, anomalies_dirty, anomalies_skew, anomalies_stale, conditions,
-    create_table, databases, delete, drop, external, habits, insert, looking, merge, overwrite,
+    create_table, databases, delete, drop, external, habits, history, insert, looking, merge, overwrite,
     partitions, plain, queries, read_sets, refused, stories, transactions, types, update, upkeep,
     upserts, views,
 }

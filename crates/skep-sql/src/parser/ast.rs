@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use datafusion::arrow::datatypes::Field;
-use datafusion::sql::sqlparser::ast::{Expr, Query, TableFactor};
+use datafusion::sql::sqlparser::ast::{Expr, Query, TableFactor, TableVersion};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use skep::{CompactionKind, Isolation};
 use skep_catalog::TableSpec;
@@ -25,6 +25,7 @@ pub(crate) enum Statement {
     Alter { table: Name, action: Alteration },
     Compact { table: Name, partition: PartitionSpec, kind: CompactionKind, wait: bool },
     Vacuum { table: Name, retain: Option<Millis>, dry_run: bool },
+    Restore { table: Name, version: Box<TableVersion> },
     Fsck { table: Name, dry_run: bool },
     Refresh(Name),
     RepairPartitions(Name),
@@ -96,6 +97,7 @@ pub(crate) enum Show {
     Create(Name),
     Columns(Name),
     Snapshot(Name),
+    History { table: Name, limit: Option<u64> },
     Transactions,
     Locks { table: Option<Name> },
     Compactions,

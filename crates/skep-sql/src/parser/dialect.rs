@@ -99,6 +99,7 @@ impl Dialect for HiveSpark {
         supports_select_wildcard_replace,
         supports_string_literal_backslash_escape,
         supports_struct_literal,
+        supports_table_versioning,
         supports_values_as_table_factor,
         supports_window_clause_named_window_reference,
         supports_window_function_null_treatment_arg,

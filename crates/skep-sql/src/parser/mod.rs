@@ -9,10 +9,11 @@ mod dialect;
 mod show;
 mod tokens;
 mod types;
+mod versions;
 
 use datafusion::sql::sqlparser::ast::{Query, SetExpr, TableAlias, TableFactor, TableWithJoins};
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::Token;
 use skep::{CompactionKind, Isolation};
 use skep_core::{Error, Result, error};
 
@@ -33,13 +34,13 @@ pub const KEYWORDS: &[&str] = &[
     "COLUMNS", "COMMENT", "COMMIT", "COMPACT", "COMPACTIONS", "CREATE", "CROSS", "DATABASE", "DATABASES",
     "DATE", "DECIMAL", "DELETE", "DESC", "DESCRIBE", "DISTINCT", "DOUBLE", "DROP", "DROPPED", "ELSE", "END",
     "EXCEPT", "EXISTS", "EXPLAIN", "EXTENDED", "EXTERNAL", "FALSE", "FLOAT", "FROM", "FSCK", "FULL", "GROUP",
-    "HAVING", "IF", "IN", "INNER", "INSERT", "INT", "INTERSECT", "INTERVAL", "INTO", "IS", "JOIN", "LEFT",
+    "HAVING", "HISTORY", "IF", "IN", "INNER", "INSERT", "INT", "INTERSECT", "INTERVAL", "INTO", "IS", "JOIN", "LEFT",
     "LIKE", "LIMIT", "LOCATION", "LOCKS", "MAP", "MATCHED", "MERGE", "MSCK", "NOT", "NULL", "OFFSET", "ON",
     "OPTIMIZE", "OPTIONS", "OR", "ORC", "ORDER", "OUTER", "OVER", "OVERWRITE", "PARQUET", "PARTITION",
-    "PARTITIONED", "PARTITIONS", "PURGE", "REFRESH", "RENAME", "REPAIR", "REPLACE", "RETAIN", "RIGHT",
+    "PARTITIONED", "PARTITIONS", "PURGE", "REFRESH", "RENAME", "REPAIR", "REPLACE", "RESTORE", "RETAIN", "RIGHT",
     "ROLLBACK", "SELECT", "SERIALIZABLE", "SET", "SHOW", "SMALLINT", "SNAPSHOT", "SOURCE", "STORED", "STRING", "STRUCT",
     "TABLE", "TABLES", "TBLPROPERTIES", "THEN", "TIMESTAMP", "TINYINT", "TRANSACTIONS", "TRUE", "TRUNCATE",
-    "UNDROP", "UNION", "UNSET", "UPDATE", "USE", "USING", "VACUUM", "VALUES", "VARCHAR", "VIEW", "WHEN",
+    "UNDROP", "UNION", "UNSET", "UPDATE", "USE", "USING", "VACUUM", "VALUES", "VARCHAR", "VERSION", "VIEW", "WHEN",
     "WHERE", "WITH",
 ];
 
@@ -53,8 +54,8 @@ fn too_deep() -> Error {
 /// Parses exactly one statement, which may end in a semicolon.
 pub(crate) fn parse(sql: &Sql) -> Result<(Statement, Words)> {
     let dialect = HiveSpark::for_text(sql.text());
-    let (tokens, words) = tokens::tokenize(sql, &dialect)?;
-    refuse_time_travel(sql, &tokens)?;
+    let (mut tokens, words) = tokens::tokenize(sql, &dialect)?;
+    versions::respell(&mut tokens);
     let parser = Parser::new(&dialect)
         .with_recursion_limit(8 * MAX_NESTING)
         .with_tokens_with_locations(tokens);
@@ -86,21 +87,6 @@ pub(crate) fn select_all_from(mut table: TableFactor) -> Result<Box<Query>> {
     Ok(query)
 }
 
-/// The grammar would take the first word for an alias, and fail on the second.
-fn refuse_time_travel(sql: &Sql, tokens: &[TokenWithSpan]) -> Result<()> {
-    let is = |token: &TokenWithSpan, text| matches!(&token.token, Token::Word(word) if word.value == text);
-    for window in tokens.windows(4) {
-        if (is(&window[0], "version") || is(&window[0], "timestamp"))
-            && is(&window[1], "as")
-            && is(&window[2], "of")
-        {
-            let clause = format!("{} AS OF", window[0].token.to_string().to_uppercase());
-            return Err(sql.point_at(window[0].span, unsupported(clause)));
-        }
-    }
-    Ok(())
-}
-
 impl Cursor<'_> {
     fn end(&mut self) -> Result<()> {
         if !self.sees_end() {
@@ -119,7 +105,7 @@ impl Cursor<'_> {
     }
 
     fn statement(&mut self) -> Result<Statement> {
-        self.refuse(&["RESTORE", "LOAD DATA", "ANALYZE", "GRANT", "REVOKE", "SAVEPOINT"])?;
+        self.refuse(&["LOAD DATA", "ANALYZE", "GRANT", "REVOKE", "SAVEPOINT"])?;
         self.refuse(&[
             "LOCK", "UNLOCK", "CACHE", "UNCACHE", "COPY", "IMPORT", "EXPORT", "PREPARE", "CALL",
         ])?;
@@ -200,6 +186,8 @@ impl Cursor<'_> {
             let (table, partition) = (self.name()?, self.partition_spec()?);
             self.refuse(&["ZORDER BY", "WHERE", "FULL"])?;
             Statement::Compact { table, partition, kind: CompactionKind::Major, wait: true }
+        } else if self.take("RESTORE") {
+            self.restore()?
         } else if self.take("VACUUM") {
             self.vacuum()?
         } else if self.take("FSCK") {

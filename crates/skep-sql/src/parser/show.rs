@@ -51,7 +51,12 @@ impl Cursor<'_> {
     }
 
     pub(super) fn describe(&mut self) -> Result<Show> {
-        for word in ["HISTORY", "DETAIL", "FUNCTION"] {
+        if self.take_before_name("HISTORY") {
+            let table = self.name()?;
+            let limit = self.take("LIMIT").then(|| self.number("a number of versions"));
+            return Ok(Show::History { table, limit: limit.transpose()? });
+        }
+        for word in ["DETAIL", "FUNCTION"] {
             if self.take_before_name(word) {
                 self.parser.prev_token();
                 return Err(self.error_here(crate::errors::unsupported(format!("DESCRIBE {word}"))));

@@ -21,6 +21,7 @@ use skep_core::{Format, Result, Storage, TableDef, TableKind, TableName, bail, e
 use skep_storage::LocalStorage;
 
 use super::Planner;
+use super::history::HISTORY;
 use crate::errors::{near_name, to_datafusion};
 use crate::information_schema;
 use crate::parser::{CATALOG, CastTypes};
@@ -44,6 +45,8 @@ impl Planner<'_> {
             bail!(NotFound, "there is no catalog {catalog}; the only one is {CATALOG}");
         } else if database == FILES {
             return self.file(name.table());
+        } else if database == HISTORY {
+            return self.resolved_history(name.table());
         } else if database == information_schema::NAME {
             return information_schema::table(self.lookup, name.table());
         }

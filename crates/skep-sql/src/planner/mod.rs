@@ -2,6 +2,7 @@
 
 mod context;
 mod cost;
+mod history;
 mod prepare;
 mod select_list;
 mod unsupported;
@@ -11,6 +12,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Field;
+use datafusion::catalog::TableProvider;
 use datafusion::common::{Column, DFSchema, DataFusionError, ScalarValue, SchemaError};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::ContextProvider;
@@ -41,6 +43,8 @@ pub(crate) fn visible_name(name: &str) -> &str {
 #[derive(Default)]
 pub(crate) struct Usage {
     tables: RefCell<Vec<Arc<TableDef>>>,
+    /// The old versions and change feeds.
+    history: RefCell<Vec<Arc<dyn TableProvider>>>,
     relations: Cell<usize>,
     /// A view that is being replaced, and so must not be reached.
     replaced_view: Option<TableId>,

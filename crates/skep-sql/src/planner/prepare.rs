@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, GroupByWithModifier, Ident, ObjectName, Query, Select, SetExpr, TableAlias,
     TableFactor, Value, ValueWithSpan, Visit, VisitMut, VisitorMut, visit_expressions,
 };
-use skep_core::{Error, ROW_ID_COLUMN, Result, TableKind, TableName, fold_case};
+use skep_core::{Error, ROW_ID_COLUMN, Result, TableKind, TableName, error, fold_case};
 
 use super::context::{FILES, WITH_ROW_IDS};
 use super::{Planner, cost, select_list, unsupported};
@@ -77,7 +77,7 @@ impl VisitorMut for Pass<'_> {
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         flow(unsupported::check_table(factor))?;
-        let TableFactor::Table { name, alias, .. } = factor else {
+        let TableFactor::Table { name, alias, version, .. } = factor else {
             return ControlFlow::Continue(());
         };
         let mut weight = 1;
@@ -85,13 +85,18 @@ impl VisitorMut for Pass<'_> {
             && let Some(word) = part.as_ident().cloned()
         {
             weight = self.weights.get(&word.value).copied().unwrap_or(1);
+            if version.is_some() && self.weights.contains_key(&word.value) {
+                let why = error!(Invalid, "a WITH query has no earlier versions");
+                return ControlFlow::Break(self.planner.sql.point_at(word.span, why));
+            }
             if word.quote_style == Some('\'') {
                 let stem = Path::new(&word.value).file_stem().unwrap_or_default().to_string_lossy();
                 alias.get_or_insert_with(|| alias_of(exact(&fold_case(&stem))));
                 *name = ObjectName::from(vec![Ident { value: FILES.into(), ..word.clone() }, word]);
             }
         }
-        flow(self.planner.usage.count_relations(weight))
+        flow(self.planner.usage.count_relations(weight))?;
+        flow(self.planner.resolve_history(factor))
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
@@ -182,6 +187,6 @@ pub(super) fn exact(name: &str) -> Ident {
     Ident::with_quote('`', name)
 }
 
-fn alias_of(name: Ident) -> TableAlias {
+pub(super) fn alias_of(name: Ident) -> TableAlias {
     TableAlias { explicit: true, name, columns: Vec::new(), at: None }
 }

@@ -95,7 +95,6 @@ pub(super) fn check_table(factor: &TableFactor) -> Result<()> {
             alias,
             args,
             with_hints,
-            version,
             with_ordinality,
             partitions,
             json_path,
@@ -105,7 +104,6 @@ pub(super) fn check_table(factor: &TableFactor) -> Result<()> {
         } => refuse(&[
             (!with_hints.is_empty() || !index_hints.is_empty(), "a table hint"),
             (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS"),
-            (version.is_some(), "reading an earlier version"),
             (*with_ordinality, "WITH ORDINALITY"),
             (!partitions.is_empty(), "PARTITION in place of WHERE"),
             (json_path.is_some(), "a path after a table's name"),

@@ -33,6 +33,8 @@ const ROWS_WORTH_SHARING: usize = 32_768;
 
 pub(crate) enum Origin {
     Snapshot(Reader),
+    /// An old version or a change feed, which the reader has found and keeps.
+    History(Reader, Arc<Contents>),
     /// A file or folder that a query named.
     Path(String),
 }
@@ -71,18 +73,18 @@ impl SkepTable {
         }
     }
 
-    fn plan(&self, request: &ScanRequest) -> Result<(ScanPlan, Option<Contents>)> {
-        match &self.origin {
+    fn plan(&self, request: &ScanRequest) -> Result<(ScanPlan, Option<Arc<Contents>>)> {
+        let (reader, contents) = match &self.origin {
             Origin::Path(root) => {
-                Ok((plan_plain_scan(Arc::new(LocalStorage), root, &self.table, request)?, None))
+                let plan = plan_plain_scan(Arc::new(LocalStorage), root, &self.table, request)?;
+                return Ok((plan, None));
             }
-            Origin::Snapshot(reader) => {
-                let contents = reader.contents(self.table.id)?;
-                // The time of the last read is approximate, and never worth a failed query.
-                let _ = reader.connection().metastore.note_read(self.table.id);
-                Ok((reader.plan(&contents, request)?, Some(contents)))
-            }
-        }
+            Origin::Snapshot(reader) => (reader, Arc::new(reader.contents(self.table.id)?)),
+            Origin::History(reader, contents) => (reader, contents.clone()),
+        };
+        // The time of the last read is approximate, and never worth a failed query.
+        let _ = reader.connection().metastore.note_read(self.table.id);
+        Ok((reader.plan(&contents, request)?, Some(contents)))
     }
 }
 
@@ -132,14 +134,19 @@ impl TableProvider for SkepTable {
         let sharers =
             if rows < ROWS_WORTH_SHARING { 1 } else { state.config().target_partitions() };
         let (name, snapshot) = match &self.origin {
-            Origin::Snapshot(reader) => {
+            Origin::Snapshot(reader) | Origin::History(reader, _) => {
                 (self.table.name.to_string(), self.scans_hold_snapshot.then(|| reader.clone()))
             }
             Origin::Path(root) => (root.clone(), None),
         };
         Ok(DataSourceExec::from_data_source(Scan {
             name,
-            statistics: Arc::new(statistics::estimate(&schema, &columns, rows, contents.as_ref())),
+            statistics: Arc::new(statistics::estimate(
+                &schema,
+                &columns,
+                rows,
+                contents.as_deref(),
+            )),
             schema,
             positions,
             partitions: sharers.min(plan.splits.len()).max(1),

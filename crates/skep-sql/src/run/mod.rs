@@ -5,6 +5,7 @@ mod change;
 mod change_plan;
 mod create;
 mod describe;
+mod history;
 mod insert;
 mod partitions;
 mod query;
@@ -77,6 +78,7 @@ impl Run<'_> {
                 self.compact(table, partition, *kind, *wait).map(done)
             }
             Statement::Vacuum { table, retain, dry_run } => self.vacuum(table, *retain, *dry_run),
+            Statement::Restore { table, version } => self.restore(table, version),
             Statement::Fsck { table, dry_run } => self.fsck(table, *dry_run),
             Statement::Refresh(table) => self.refresh(table).map(done),
             Statement::RepairPartitions(table) => self.repair_partitions(table).map(done),
@@ -137,7 +139,11 @@ impl Run<'_> {
     }
 
     fn find(&self, name: &Name) -> Result<Arc<TableDef>> {
-        self.lookup()?.find(self.full_name(name)).map_err(|why| self.sql.point_at(name.span, why))
+        self.find_in(&self.lookup()?, name)
+    }
+
+    fn find_in(&self, lookup: &Lookup, name: &Name) -> Result<Arc<TableDef>> {
+        lookup.find(self.full_name(name)).map_err(|why| self.sql.point_at(name.span, why))
     }
 
     pub(crate) fn database(&self, name: &Word) -> Result<DatabaseDef> {

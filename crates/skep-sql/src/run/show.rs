@@ -63,6 +63,7 @@ impl Run<'_> {
                     .number("version", |snapshot| snapshot.version as i64)
                     .output()
             }
+            Show::History { table, limit } => self.describe_history(table, *limit),
             Show::Transactions => Listing::of(&self.transactions()?)
                 .number("txnid", |txn| txn.id.0)
                 .text("state", |txn| {

@@ -48,7 +48,10 @@ impl Run<'_> {
                 .text("path", String::clone)
                 .output();
         }
-        cleaner.vacuum(table.id, retain).map(|_| Output::Done)
+        match &self.connection()?.vacuum(table.id, retain)?[..] {
+            [] => Ok(Output::Done),
+            obstacles => Listing::of(obstacles).text("kept_because", String::clone).output(),
+        }
     }
 
     pub(super) fn fsck(&self, name: &Name, dry_run: bool) -> Result<Output> {

@@ -63,6 +63,7 @@ impl Image {
             for first in Vec::from_iter(table.writes.keys().copied()) {
                 table.forget_write(store, first);
             }
+            table.expire_history(store, table.retention(), now)?;
             let garbage = expired(table, now);
             table.manifest.forget(store, &garbage);
             table.counters.cleaner = None;

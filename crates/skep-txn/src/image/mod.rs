@@ -53,8 +53,6 @@ pub struct Holding {
     pub table: Arc<TableDef>,
     /// Whether only UNDROP can reach it.
     pub is_dropped: bool,
-    /// Whether a cleaner was at it, which may have been told to remove history early.
-    pub is_being_cleaned: bool,
     /// The live ones by partition, and then the replaced ones that history keeps.
     pub dirs: Vec<KnownDir>,
 }
@@ -117,7 +115,6 @@ impl Image {
             Some(Holding {
                 table: Arc::new(def),
                 is_dropped: table.record.dropped.is_some(),
-                is_being_cleaned: table.counters.cleaner.is_some(),
                 dirs: table.known_dirs().filter(is_kept).collect(),
             })
         };

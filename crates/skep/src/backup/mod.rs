@@ -141,12 +141,8 @@ impl Copier<'_> {
             for (place, file) in known.files() {
                 match self.copy_file(held, &mut location, &place, file, target) {
                     Err(error) if known.is_replaced && error.kind() == ErrorKind::Damaged => {
-                        if !held.is_being_cleaned {
-                            log::warn!(
-                                "the backup lacks part of the history of {}: {error}",
-                                held.table.name
-                            );
-                        }
+                        let name = &held.table.name;
+                        log::warn!("the backup lacks part of the history of {name}: {error}");
                         lost.insert(place);
                     }
                     copied => copied?,

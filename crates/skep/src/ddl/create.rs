@@ -141,7 +141,7 @@ impl Connection {
         bail!(Invalid, "there is no free directory for the table{why}")
     }
 
-    fn manifest_at(&self, location: &str) -> Result<Option<PortableManifest>> {
+    pub(crate) fn manifest_at(&self, location: &str) -> Result<Option<PortableManifest>> {
         let found = self.dir.manifest_at(location)?;
         found
             .map(|(path, bytes)| PortableManifest::decode(&bytes).map_err(|why| why.context(path)))

@@ -149,7 +149,7 @@ impl TableCheck<'_> {
         self.check_owner()?;
         let mut unreadable = BTreeSet::new();
         for known in &held.dirs {
-            if !self.check_files(held, known) && !known.is_replaced {
+            if !self.check_files(known) && !known.is_replaced {
                 unreadable.insert(&known.partition);
             }
         }
@@ -186,7 +186,7 @@ impl TableCheck<'_> {
     }
 
     /// Says whether all the directory's files are as they were committed.
-    fn check_files(&mut self, held: &Holding, known: &KnownDir) -> bool {
+    fn check_files(&mut self, known: &KnownDir) -> bool {
         let before = self.report.findings.len();
         for (place, file) in known.files() {
             self.report.files += 1;
@@ -200,7 +200,6 @@ impl TableCheck<'_> {
             let why =
                 if known.is_replaced { format!("{why} (only history needs it)") } else { why };
             let (kind, cure) = match self.missing_or_altered(place.path()) {
-                Ok(DamageKind::Missing) if known.is_replaced && held.is_being_cleaned => continue,
                 Ok(DamageKind::Missing) => {
                     (DamageKind::Missing, "; restore it, or run FSCK REPAIR TABLE")
                 }

@@ -4,6 +4,7 @@ mod changes;
 mod overwrite;
 mod plain;
 mod repair;
+mod restore;
 mod statement;
 mod update;
 mod upsert;
@@ -22,6 +23,7 @@ pub use self::repair::LostFile;
 pub use self::statement::Statement;
 use crate::commit::Alone;
 use crate::table::Binding;
+use crate::txn_state::TxnState;
 use crate::{Frame, Table};
 
 /// What a write did.
@@ -123,14 +125,21 @@ impl Table {
         alone: Alone,
         mut body: impl FnMut(&mut Statement) -> Result<()>,
     ) -> Result<WriteResult> {
+        self.in_transaction(alone, |txn| {
+            Statement::run(txn, self.id, operation, alone.lock, &mut body)
+        })
+    }
+
+    /// Runs `work` in the handle's transaction, or in one of its own.
+    fn in_transaction(
+        &self,
+        alone: Alone,
+        work: impl FnMut(&mut TxnState) -> Result<RowCounts>,
+    ) -> Result<WriteResult> {
         let (counts, version) = match &self.binding {
-            Binding::Within(txn) => {
-                (txn.with(|txn| Statement::run(txn, self.id, operation, alone.lock, body))?, None)
-            }
+            Binding::Within(txn) => (txn.with(work)?, None),
             Binding::Alone(link) => {
-                let (counts, version) = link.connection()?.run_alone(self.id, alone, |txn| {
-                    Statement::run(txn, self.id, operation, alone.lock, &mut body)
-                })?;
+                let (counts, version) = link.connection()?.run_alone(self.id, alone, work)?;
                 (counts, Some(version))
             }
         };

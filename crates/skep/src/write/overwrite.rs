@@ -106,7 +106,7 @@ impl Statement<'_> {
     }
 
     /// Replaces the partitions that the frame has rows for, and empties those that `also` picks.
-    fn replace_partitions(
+    pub(super) fn replace_partitions(
         &mut self,
         frame: Frame<'_>,
         check: Option<RowCheck>,

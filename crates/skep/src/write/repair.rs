@@ -157,7 +157,7 @@ fn is_missing(dir: &TableDir, place: &FilePlace) -> Result<bool> {
 }
 
 fn lost_history(held: &Holding, dir: &TableDir) -> Result<Vec<FilePlace>> {
-    let history = held.dirs.iter().filter(|known| known.is_replaced && !held.is_being_cleaned);
+    let history = held.dirs.iter().filter(|known| known.is_replaced);
     let mut lost = Vec::new();
     for (place, _) in history.flat_map(|known| known.files()) {
         lost.extend(is_missing(dir, &place)?.then_some(place));

@@ -4,7 +4,8 @@
 //! Hive skips a delete whose id is below its row's, and a major compaction would bring that row back.
 //! The newest id is used again, with the next statement id, only for inserts after inserts and deletes
 //! after deletes. So no write id ever deletes its own rows, and an update's two halves have one to
-//! themselves, which tells them from a delete and an insert.
+//! themselves, which tells them from a delete and an insert. If a transaction's other statements take
+//! away one half, no link is left to the other, and all its updates count as deletes and inserts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -38,6 +39,7 @@ pub struct Statement<'t> {
     pub(super) dropped_partitions: BTreeSet<PartitionPath>,
     tasks: Vec<(WriteKind, InsertTask)>,
     deleted: Vec<(PartitionPath, RowSet)>,
+    splits_updates: bool,
     inserters: BTreeMap<WriteId, Inserter>,
 }
 
@@ -79,6 +81,7 @@ impl<'t> Statement<'t> {
             dropped_partitions: BTreeSet::new(),
             tasks,
             deleted,
+            splits_updates: false,
             inserters,
         };
         let outcome = body(&mut statement).and_then(|()| statement.join_transaction(operation));
@@ -98,6 +101,9 @@ impl<'t> Statement<'t> {
         pending.note(operation);
         pending.guards.extend(self.guard.take());
         let change = &mut pending.change;
+        let hides_updates = self.tasks.iter().any(|(kind, _)| *kind == WriteKind::Overwrite)
+            && change.writes.values().any(|kind| *kind == WriteKind::Update);
+        pending.splits_updates |= self.splits_updates || hides_updates;
         change.writes.extend(self.tasks.iter().map(|(kind, task)| (task.write_id, *kind)));
         change.dirs.extend(dirs);
         self.deleted
@@ -211,6 +217,9 @@ impl<'t> Statement<'t> {
             let task = self.task(kind)?;
             let name = DirName::of_statement(DirKind::DeleteDelta, task.write_id, task.statement);
             write_delete_events(&mut self.outputs, &partition, name, &[(task.write_id, &rows)])?;
+            let own = self.txn.tables.get(&self.table.id).map(|pending| &pending.change.writes);
+            self.splits_updates |= (rows.write_ids().filter_map(|id| own?.get(&id)))
+                .any(|theirs| (*theirs == WriteKind::Update) != (kind == WriteKind::Update));
             count += rows.len();
             self.deleted.push((partition, rows));
         }

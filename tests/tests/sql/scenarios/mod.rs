@@ -7,6 +7,7 @@ mod large;
 mod merges;
 mod partitions;
 mod values;
+mod versions;
 
 use crate::support::{Ask, Db, FORMATS};
 
