@@ -12,7 +12,7 @@ use skep_metastore::wire::{self, Letter};
 use skep_metastore::{Metastore, Request, Response};
 use skep_testkit::Machine;
 use skep_txn::{
-    Call, Claim, Cleaned, CommitOutcome, CommitRequest, CompactionId, Lock, LockKind, Merge,
+    AsOf, Call, Claim, Cleaned, CommitOutcome, CommitRequest, CompactionId, Lock, LockKind, Merge,
     Resource, Scope, Site, TableChange, WriteKind,
 };
 
@@ -99,6 +99,11 @@ fn reading(client: &mut Client) -> Option<()> {
     client.ask(Request::Narrow { pin, tables: [table].into() });
     client.ask(Request::Snapshot { pin, table, partitions: None });
     client.ask(Request::History { table });
+    client.ask(Request::KeptVersions { pin, table });
+    client.ask(Request::Commits { table, versions: 0..2 });
+    client.ask(Request::Past { pin, table, as_of: AsOf::Version(0) });
+    client.ask(Request::Changes { pin, table, from: AsOf::Time(0), to: None });
+    client.ask(Request::Holders { table });
     client.ask(Request::Inventory { table });
     client.ask(Request::Transactions {});
     client.ask(Request::Unpin { pin });

@@ -76,6 +76,9 @@ fn use_tables(warehouse: &Warehouse) {
 fn use_table(table: &Table) -> Result<()> {
     let _ = table.count();
     let _ = table.scan().filter(filter::eq("id", 2)).row_ids().to_arrow();
+    let _ = table.history();
+    let _ = table.scan().version(1).count();
+    let _ = table.changes(0, None).and_then(|changes| changes.to_arrow());
     table.append(rows([5, 6])).map(drop)
 }
 

@@ -31,3 +31,5 @@ WITH w AS (SELECT explode(array(1, 2)) AS a) SELECT w.*, rank() OVER (ORDER BY a
 SELECT CASE WHEN a IN (1, NULL) THEN 'x' END, (SELECT max(b) FROM (VALUES (1)) u (b) WHERE b = a) FROM (VALUES (1)) t (a) WHERE NOT EXISTS (SELECT 1 WHERE false)
 EXPLAIN SELECT DISTINCT table_name FROM information_schema.tables UNION ALL SELECT 'a'
 SELECT lpad('a', 3, 'b'), value FROM generate_series(1, 3)
+SELECT * FROM t FOR SYSTEM_VERSION AS OF '1' a, t TIMESTAMP AS OF now() b, table_changes('t', 1, 2)
+RESTORE TABLE t TO VERSION AS OF 1; DESCRIBE HISTORY t LIMIT 1

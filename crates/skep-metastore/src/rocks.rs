@@ -197,6 +197,7 @@ impl Kv for RocksKv {
         let old = self.files_of_records().map_err(home::failed(&self.path))?;
         self.db.flush().map_err(failed(&self.path))?;
         let mut options = CompactOptions::default();
+        options.set_exclusive_manual_compaction(true);
         options.set_bottommost_level_compaction(BottommostLevelCompaction::Force);
         self.db.compact_range_opt(None::<&[u8]>, None::<&[u8]>, &options);
         let deadline = Instant::now() + PURGE_WAIT;

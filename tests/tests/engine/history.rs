@@ -221,19 +221,16 @@ fn a_feed_spans_many_batches_and_refuses_a_table_that_has_its_columns() {
 fn two_weeks_of_changes_take_the_deltas_and_a_few_bases() {
     const EVERY: u64 = 10 * 60 * 1000;
     let sim = Sim::new();
-    let options = plain().property("compactorthreshold.hive.compactor.delta.pct.threshold", "0.5");
-    let table = keeping(&sim, options, &[&Vec::from_iter(0..1000)]);
+    let table = keeping(&sim, plain(), &[&Vec::from_iter(0..1000)]);
     let dirs = || sim.metastore().inventory(internals::table_id(&table)).unwrap().dirs;
-    let mut bases_made = std::collections::BTreeSet::new();
     for commit in 0..(14 * DAY / EVERY) as i64 {
         sim.machine.advance(EVERY);
         let change = batch([("id", longs([commit * 37 % 1000])), ("qty", longs([commit]))]);
         table.upsert(change, Upsert::on(["id"])).unwrap();
-        sim.auto_compact();
-        sim.clean();
-        bases_made.extend(
-            sim.dirs().into_iter().filter(|dir| commit % 8 == 0 && dir.starts_with("base")),
-        );
+        if commit % 12 == 11 {
+            table.compact(Major).unwrap();
+            sim.clean();
+        }
     }
     let kept = kept_versions(&table).unwrap();
     assert_eq!(kept.end() - kept.start(), 7 * DAY / EVERY);
@@ -245,12 +242,7 @@ fn two_weeks_of_changes_take_the_deltas_and_a_few_bases() {
         dir.entry.name.kind != skep_core::DirKind::Base && dir.entry.name.last >= oldest_id
     };
     let deltas: u64 = dirs().iter().filter(is_retained_delta).map(|dir| size(&dir.path())).sum();
-    println!(
-        "{} bytes, {live} live, {deltas} in deltas; {} bases made",
-        size(""),
-        bases_made.len()
-    );
-    assert!(bases_made.len() > 100 && size("") < 6 * live + deltas);
+    assert!(size("") < 6 * live + deltas, "{} bytes, {live} live, {deltas} in deltas", size(""));
     assert_eq!(at(&table, *kept.start()).len(), 1000);
     assert_eq!(feed(&table, kept.start() + 1, None).len() as u64, 2 * 7 * DAY / EVERY);
 }

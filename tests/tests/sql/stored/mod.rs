@@ -126,6 +126,12 @@ fn check_states(db: &mut Db) {
             ]
         );
         assert_eq!(db.warehouse.table(&format!("{database}.orders")).unwrap().version(), Ok(6));
+        let count = |db: &mut Db, rows: String| db.rows(format!("SELECT count(*) FROM {rows}"));
+        let first = count(db, format!("{database}.orders VERSION AS OF 1"));
+        assert!(
+            first != ["0"]
+                && first == count(db, format!("table_changes('{database}.orders', 0, 1)"))
+        );
     }
     assert_eq!(queued(db), 2);
     assert_eq!(fs::read_dir(db.scratch().join("copy/_skep/trash")).unwrap().count(), 2);
