@@ -2,36 +2,47 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use skep_sql::Session;
 
-use crate::support::{Ask, Db, FORMATS, NO_ROWS, files, quiet};
+use crate::support::{Ask, Db, FORMATS, NO_ROWS, cells, files, quiet};
 
 /// The greatest value of its column, so that it is in every bound.
 const SECRET: &str = "zz-planted-4111111111111111";
 
-/// The files that hold the value as it is or once they are decoded.
+/// All the columns of a Parquet or ORC file. Of any other file, nothing.
+fn decoded(bytes: Bytes) -> Vec<RecordBatch> {
+    match bytes.get(..3) {
+        Some(b"PAR") => {
+            let reader = ParquetRecordBatchReader::try_new(bytes, 1024).unwrap();
+            reader.map(Result::unwrap).collect()
+        }
+        Some(b"ORC") => {
+            let reader = skep_orc::Reader::open(Arc::new(bytes)).unwrap();
+            let columns = (0..reader.schema().fields().len()).map(|index| vec![index]).collect();
+            let options = skep_orc::ReadOptions { columns, ..Default::default() };
+            let stripes = 0..reader.stripe_rows().len();
+            let batches = stripes.flat_map(|it| reader.read_stripe(it, &options).unwrap());
+            batches.map(Result::unwrap).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The files that hold the value: in their names, as it is, or once they are decoded.
 fn holding(scratch: &Path) -> Vec<PathBuf> {
-    let reader = tempfile::Builder::new().prefix("skep").tempdir().unwrap();
-    let mut session = Session::open(reader.path().join("none"), quiet()).unwrap();
-    let mut holds = |file: &PathBuf| {
+    let holds = |file: &PathBuf| {
         // RocksDB may have removed it meanwhile.
         let bytes = fs::read(scratch.join(file)).unwrap_or_default();
-        let extension = match bytes.get(..3) {
-            Some(b"PAR") => "parquet",
-            Some(b"ORC") => "orc",
-            _ => "",
-        };
-        let decoded = (!extension.is_empty()).then(|| {
-            let copy = reader.path().join("copy").with_extension(extension);
-            fs::write(&copy, &bytes).unwrap();
-            session.rows(format!("SELECT * FROM '{}'", copy.display())).concat()
-        });
-        decoded.is_some_and(|text| text.contains(SECRET))
+        file.to_str().unwrap().contains(SECRET)
             || bytes.windows(SECRET.len()).any(|it| it == SECRET.as_bytes())
-            || file.to_str().unwrap().contains(SECRET)
+            || decoded(bytes.into()).iter().flat_map(cells).any(|row| row.concat().contains(SECRET))
     };
-    files(scratch).into_iter().filter(|file| holds(file)).collect()
+    files(scratch).into_iter().filter(holds).collect()
 }
 
 fn plant(session: &mut Session) {
@@ -69,7 +80,11 @@ fn no_data_file_log_table_file_or_receipt_keeps_it() {
 
         let kinds = holding(&db.scratch());
         let has = |part: &str| kinds.iter().any(|file| file.to_str().unwrap().contains(part));
-        assert!(has(".sst") && has(".log") && has("bucket_"), "{kinds:?}");
+        assert!(has(".sst") && has(".log"), "{kinds:?}");
+        let read = |file: &PathBuf| decoded(fs::read(db.scratch().join(file)).unwrap().into());
+        assert!(
+            kinds.iter().flat_map(read).any(|it| cells(&it).concat().concat().contains(SECRET))
+        );
         assert_eq!(erase(&mut db.another_client()), NO_ROWS);
         assert_erased(&mut db);
         drop(idle);
