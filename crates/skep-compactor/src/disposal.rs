@@ -6,13 +6,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use skep_core::{
-    ErrorKind, Format, Ownership, Result, Storage, TableDef, TableId, is_within, join, overlap,
-};
+use skep_core::{ErrorKind, Format, Ownership, Result, Storage, TableDef, TableId, join, overlap};
 use skep_layout::{HIDDEN_DIR, TableDir, Title, WarehouseDir, partition};
 use skep_metastore::Metastore;
 use skep_reader::ScanRequest;
-use skep_reader::plain::{PlainFile, list_files, plan_plain_scan};
+use skep_reader::plain::{PlainFile, PlainFolder, list_files, list_folders, plan_plain_scan};
 use skep_txn::{Cleaned, Disposal, Garbage, PortableManifest, Shelf};
 
 use crate::cleaner::remove_dirs;
@@ -154,7 +152,8 @@ fn vacate(warehouse: &WarehouseDir, location: &str) -> Result<()> {
     sync_parent(&**storage, &path)
 }
 
-/// Removes the files that the table read, their writers' markers, and the folders that this empties.
+/// Removes the files that the table read, their writers' markers and drafts, and the folders that are
+/// then empty.
 fn purge_files(warehouse: &WarehouseDir, metastore: &Metastore, table: &TableDef) -> Result<()> {
     let (storage, root) = (warehouse.storage(), warehouse.path_of(&table.location));
     // A link put there since leads to someone else's files.
@@ -173,7 +172,8 @@ fn purge_files(warehouse: &WarehouseDir, metastore: &Metastore, table: &TableDef
             }
             files => files?,
         };
-    let mut folders = BTreeSet::from([root.clone()]);
+    // Not only those of the files: an earlier attempt may have emptied some.
+    let folders = list_folders(&**storage, &root, table)?;
     for file in files.iter().filter(|file| !file.via_link) {
         storage.remove_file(&file.path)?;
         if file.path == root {
@@ -181,12 +181,10 @@ fn purge_files(warehouse: &WarehouseDir, metastore: &Metastore, table: &TableDef
         }
         let Some((folder, name)) = file.path.rsplit_once('/') else { continue };
         storage.remove_file(&join(folder, &format!(".{name}.crc")))?;
-        let above = std::iter::successors(Some(folder), |path| Some(path.rsplit_once('/')?.0));
-        folders.extend(above.take_while(|path| is_within(path, &root)).map(String::from));
     }
-    for folder in folders.iter().rev() {
-        for marker in ["_SUCCESS", "._SUCCESS.crc"] {
-            storage.remove_file(&join(folder, marker))?;
+    for PlainFolder { path: folder, drafts } in folders.iter().rev() {
+        for name in drafts.iter().map(|it| it.name.as_str()).chain(["_SUCCESS", "._SUCCESS.crc"]) {
+            storage.remove_file(&join(folder, name))?;
         }
         if !storage.remove_empty_dir(folder)? {
             storage.sync_dir(folder)?;

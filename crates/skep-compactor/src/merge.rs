@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use skep_core::{
     DirEntry, DirKind, DirName, PartitionDirs, Result, RowIdColumns, RowSetBuilder, TableSnapshot,
-    WriteId, bail,
+    WriteId,
 };
 use skep_layout::{Content, OutputDirs, TableDir, write_delete_events};
 use skep_reader::{Batches, ScanPlan, ScanRequest, Split, plan_scan, read_delete_events};
@@ -27,8 +27,8 @@ pub struct Merger<'a> {
     pub table_dir: &'a TableDir,
     /// How many threads may decode.
     pub threads: usize,
-    /// Asked between batches. If it says so, the rewriting fails.
-    pub should_stop: &'a dyn Fn() -> bool,
+    /// Called between batches. If it fails, so does the rewriting.
+    pub check: &'a dyn Fn() -> Result<()>,
 }
 
 /// The manifest entries of a merge's inputs.
@@ -88,7 +88,7 @@ impl Merger<'_> {
             let plan =
                 ScanPlan { schema: plan.schema.clone(), splits, context: plan.context.clone() };
             for batch in Batches::new(plan, self.threads.min(DECODING_THREADS)) {
-                self.check_wanted()?;
+                (self.check)()?;
                 let mut rows = batch?;
                 let ids = RowIdColumns::from_struct(&rows.remove_column(0))?;
                 let file = match &mut file {
@@ -115,7 +115,7 @@ impl Merger<'_> {
     ) -> Result<()> {
         let mut by_deleter: BTreeMap<WriteId, RowSetBuilder> = BTreeMap::new();
         for dir in dirs {
-            self.check_wanted()?;
+            (self.check)()?;
             read_delete_events(
                 &self.snapshot.table,
                 self.table_dir,
@@ -134,12 +134,5 @@ impl Merger<'_> {
             output,
             &Vec::from_iter(events.iter().map(|(deleter, rows)| (*deleter, rows))),
         )
-    }
-
-    fn check_wanted(&self) -> Result<()> {
-        if (self.should_stop)() {
-            bail!(Conflict, "the compaction was stopped");
-        }
-        Ok(())
     }
 }

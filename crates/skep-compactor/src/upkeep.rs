@@ -1,8 +1,9 @@
 //! The three roles put together, for those who wait for the result.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use skep_core::{ErrorKind, PartitionPath, Result, TableId, bail};
+use skep_core::{ErrorKind, PartitionPath, Result, TableDef, TableId, bail};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 use skep_txn::{Claim, CompactionId, CompactionKind, CompactionState, CrowdedPartition};
@@ -15,6 +16,8 @@ const OVERCROWDED: usize = 170;
 const SHARE_OF_PARTITIONS: usize = 10_000;
 const SHARE_OF_JOBS: usize = 8;
 const POLL: Duration = Duration::from_millis(20);
+/// The longest that a committer waits for a Worker that makes no progress.
+const COMMITTERS_PATIENCE: Duration = Duration::from_secs(5);
 
 /// One warehouse's Initiator, Worker and Cleaner.
 pub struct Upkeep {
@@ -25,16 +28,24 @@ pub struct Upkeep {
     pub worker: Worker,
     /// The Cleaner.
     pub cleaner: Cleaner,
+    patience: Duration,
 }
 
 impl Upkeep {
-    /// The roles, with no thread behind them.
-    pub fn new(metastore: Metastore, warehouse: WarehouseDir, threads: usize) -> Self {
+    /// The roles, with no thread behind them. A wait for another Worker fails once that has made no
+    /// progress for `patience`.
+    pub fn new(
+        metastore: Metastore,
+        warehouse: WarehouseDir,
+        threads: usize,
+        patience: Duration,
+    ) -> Self {
         Self {
             initiator: Initiator::new(metastore.clone()),
             worker: Worker::new(metastore.clone(), warehouse.clone(), threads),
             cleaner: Cleaner::new(metastore.clone(), warehouse),
             metastore,
+            patience,
         }
     }
 
@@ -53,11 +64,11 @@ impl Upkeep {
     ) -> Result<()> {
         self.metastore
             .enqueue(table, partition, kind, true)?
-            .map_or(Ok(()), |request| self.see_through(request))
+            .map_or(Ok(()), |request| self.see_through(request, self.patience))
     }
 
     /// Runs a request, or waits for whoever does.
-    pub fn see_through(&self, id: CompactionId) -> Result<()> {
+    fn see_through(&self, id: CompactionId, patience: Duration) -> Result<()> {
         let mut wait = Duration::ZERO;
         loop {
             let ran = self.worker.step(Claim::Request(id), Effort::Full)?;
@@ -66,17 +77,22 @@ impl Upkeep {
                 CompactionState::Failed => bail!(Io, "{}", request.error.unwrap_or_default()),
                 // An earlier attempt's files may be in the way.
                 CompactionState::Initiated if !ran => {
-                    match self.metastore.table(None, request.table) {
-                        Err(dropped) if dropped.kind() == ErrorKind::NotFound => return Ok(()),
-                        found => {
-                            found.and_then(|table| self.cleaner.clean_table(table.id)).map(drop)?
-                        }
-                    }
+                    let Some(table) = self.live_table(request.table)? else { return Ok(()) };
+                    self.cleaner.clean_table(table.id)?;
                 }
                 _ if request.is_active() => {}
                 _ => return Ok(()),
             }
+            self.metastore.check_progress(id, patience)?;
             wait = POLL;
+        }
+    }
+
+    /// `None` if it has been dropped, which can happen at any time.
+    fn live_table(&self, table: TableId) -> Result<Option<Arc<TableDef>>> {
+        match self.metastore.table(None, table) {
+            Err(dropped) if dropped.kind() == ErrorKind::NotFound => Ok(None),
+            found => found.map(Some),
         }
     }
 
@@ -99,7 +115,7 @@ impl Upkeep {
             };
             outcome = active
                 .into_iter()
-                .map(|request| self.see_through(request))
+                .map(|request| self.see_through(request, self.patience))
                 .fold(outcome, first_error);
             seen = Some(last);
         }
@@ -107,31 +123,33 @@ impl Upkeep {
 
     /// A committer's help where the background has fallen behind.
     pub fn relieve(&self, crowded: &CrowdedPartition) -> Result<()> {
-        if !self.metastore.table(None, crowded.table)?.settings()?.auto_compaction {
+        let Some(table) = self.live_table(crowded.table)? else { return Ok(()) };
+        if !table.settings()?.auto_compaction {
             return Ok(());
         }
+        let patience = self.patience.min(COMMITTERS_PATIENCE);
         match self.metastore.enqueue(
             crowded.table,
             crowded.partition.clone(),
             CompactionKind::Minor,
             false,
         )? {
-            Some(request) if crowded.dirs >= OVERCROWDED => {
-                self.see_through(request).and_then(|()| self.await_minors(crowded))
-            }
+            Some(request) if crowded.dirs >= OVERCROWDED => self
+                .see_through(request, patience)
+                .and_then(|()| self.await_minors(crowded, patience)),
             Some(request) => self.worker.step(Claim::Request(request), Effort::Full).map(drop),
             None => Ok(()),
         }
     }
 
     /// The directories may all be inputs of a minor compaction that was already running.
-    fn await_minors(&self, crowded: &CrowdedPartition) -> Result<()> {
+    fn await_minors(&self, crowded: &CrowdedPartition, patience: Duration) -> Result<()> {
         let running = self.metastore.compactions()?.into_iter().filter(|request| {
             (request.table, &request.partition, request.kind)
                 == (crowded.table, &crowded.partition, CompactionKind::Minor)
                 && request.state == CompactionState::Working
         });
-        running.into_iter().try_for_each(|request| self.see_through(request.id))
+        running.into_iter().try_for_each(|request| self.see_through(request.id, patience))
     }
 
     /// The small, bounded share that a process does before it exits. Large jobs stay queued.

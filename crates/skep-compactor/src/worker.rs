@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use skep_core::{ErrorKind, Result};
+use skep_core::{ErrorKind, Result, bail};
 use skep_layout::{OutputDirs, WarehouseDir};
 use skep_metastore::Metastore;
 use skep_txn::{Claim, Job, Setback};
@@ -92,7 +92,10 @@ impl Worker {
             partition: &request.partition,
             table_dir: &table_dir,
             threads: self.threads,
-            should_stop: &should_stop,
+            check: &|| match should_stop() {
+                true => bail!(Conflict, "the compaction was stopped"),
+                false => self.metastore.note_progress(txn),
+            },
         };
         match merges.iter().try_for_each(|merge| merger.run(merge, &mut outputs)) {
             Err(_) if should_stop() => return Ok(Some(Setback::Postponed)),

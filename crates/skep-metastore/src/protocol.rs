@@ -86,6 +86,11 @@ impl Request {
         )
     }
 
+    /// Whether it comes before new files in a table.
+    pub(crate) fn needs_room(&self) -> bool {
+        matches!(self, Self::AllocateWriteId { .. } | Self::Plan { .. })
+    }
+
     /// Whether a reader needs it, and nothing is lost if its effects are.
     pub(crate) fn only_reads(&self) -> bool {
         use Request::*;
@@ -178,7 +183,7 @@ operations! {
     Lock => lock(txn: TxnId, lock: Lock, wait: Duration) -> ();
     AllocateWriteId => allocate_write_id(txn: TxnId, table: TableId) -> WriteId;
     Commit => commit(request: CommitRequest) -> CommitOutcome;
-    Abort => abort(txn: TxnId, touched: Option<Touched>) -> ();
+    Abort => abort(txn: TxnId, touched: Option<Touched>) -> bool;
     AbortByHand => abort_by_hand(txns: Vec<TxnId>) -> ();
     Transactions => transactions() -> Vec<TxnInfo>;
 
@@ -187,6 +192,8 @@ operations! {
     Enqueue => enqueue(table: TableId, partition: PartitionPath, kind: CompactionKind, by_hand: bool) -> Option<CompactionId>;
     Claim => claim(session: SessionId, claim: Claim) -> Option<Job>;
     Plan => plan(txn: TxnId, merges: Vec<Merge>) -> ();
+    NoteProgress => note_progress(txn: TxnId) -> ();
+    CheckProgress => check_progress(id: CompactionId, patience: Duration) -> ();
     Publish => publish(txn: TxnId, outputs: Vec<Arc<DirEntry>>) -> bool;
     HandBack => hand_back(txn: TxnId, setback: Setback) -> ();
     Compaction => compaction(id: CompactionId, wait: Duration) -> Option<Compaction>;

@@ -59,6 +59,9 @@ pub struct TableChange {
     pub counts: RowCounts,
     /// Whether it overwrote the table as a whole.
     pub replaces_table: bool,
+    /// The partitions that it overwrote by name, whether or not they had or got rows. A path may
+    /// leave levels out, and then stands for every partition that has the others.
+    pub named_partitions: BTreeSet<PartitionPath>,
     /// Whether it conflicts with some rows that others may have added, which only it can tell.
     pub checks_keys: bool,
     /// The partitions that end with the empty base that it wrote in them.
@@ -68,6 +71,11 @@ pub struct TableChange {
 }
 
 impl TableChange {
+    pub(crate) fn names(&self, partition: &str) -> bool {
+        let has = |level| partition.split('/').any(|own| own == level);
+        self.named_partitions.iter().any(|named| named.split('/').all(has))
+    }
+
     pub(crate) fn partitions_with(&self, kind: DirKind) -> BTreeSet<PartitionPath> {
         self.dirs
             .iter()

@@ -100,7 +100,7 @@ fn overlap(a: &RangeInclusive<WriteId>, b: &RangeInclusive<WriteId>) -> bool {
 
 impl Manager {
     /// Queues a request, or returns the like one that is waiting. `None` if an automatic one is
-    /// declined because the last two failed.
+    /// declined, because the last two failed or the table has been dropped meanwhile.
     pub fn enqueue(
         &self,
         table: TableId,
@@ -109,10 +109,11 @@ impl Manager {
         by_hand: bool,
     ) -> Result<Option<CompactionId>> {
         self.run(|state| {
-            state.table(table)?.def()?;
-            if !by_hand && state.keeps_failing(table, &partition) {
+            let found = state.table(table).and_then(|table| table.def());
+            if !by_hand && (found.is_err() || state.keeps_failing(table, &partition)) {
                 return Ok(None);
             }
+            found?;
             let waiting = state.queue.of_partition(table, &partition).find(|request| {
                 request.state == Initiated && (request.kind, request.by_hand) == (kind, by_hand)
             });

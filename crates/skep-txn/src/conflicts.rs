@@ -51,6 +51,7 @@ impl Table {
         if overwritten.is_empty()
             && change.deleted.is_empty()
             && !change.replaces_table
+            && change.named_partitions.is_empty()
             && !change.checks_keys
         {
             return Ok(false);
@@ -96,9 +97,9 @@ impl Table {
         let winner = commit.txn;
         let mut written =
             commit.inserted_into.iter().chain(&commit.deleted_from).chain(&commit.overwritten);
-        if let Some(partition) =
-            written.find(|partition| change.replaces_table || overwritten.contains(*partition))
-        {
+        if let Some(partition) = written.find(|partition| {
+            change.replaces_table || overwritten.contains(*partition) || change.names(partition)
+        }) {
             bail!(
                 Conflict,
                 "transaction {winner} wrote to {}, which this transaction overwrites",

@@ -36,6 +36,7 @@ mod locks;
 mod manager;
 mod manifest;
 mod pins;
+mod progress;
 mod queue;
 mod ranges;
 mod receipts;

@@ -77,6 +77,11 @@ impl Manager {
     /// Gives back the unused ids, so that the next open knows that no file bears them, and stops.
     pub fn close(&self) -> Result<()> {
         let mut state = self.enter()?;
+        // One sync at a time. Else a commit could be in doubt while a later one is acknowledged.
+        while state.syncing {
+            self.block(&self.synced, &mut state, None);
+        }
+        state.stopped.clone().map_or(Ok(()), Err)?;
         state.give_back_reserved_ids();
         self.flush(&mut state)?;
         self.stop(&mut state, error!(Invalid, "the warehouse is closed"));

@@ -1,6 +1,7 @@
 //! All that the manager holds in memory, and how it is loaded.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use skep_core::{
@@ -65,6 +66,8 @@ pub(crate) struct State {
 
     pub(crate) queue: Queue,
     pub(crate) changed: Changed,
+    /// Since when each Worker that is waited for has reported no progress. Not stored.
+    pub(crate) idle_since: BTreeMap<TxnId, Instant>,
 }
 
 impl State {
@@ -116,6 +119,7 @@ impl State {
             waiting: Vec::new(),
             queue: Queue::load(&store)?,
             changed: Changed::load(&store)?,
+            idle_since: BTreeMap::new(),
             counters,
             store,
         };

@@ -84,12 +84,13 @@ impl Manager {
         })
     }
 
-    /// Aborts a transaction unless it has ended. Without `touched`, the cleaner searches every
-    /// partition for its files.
-    pub fn abort(&self, txn: TxnId, touched: Option<Touched>) -> Result<()> {
+    /// Aborts a transaction, and says whether it was still open. Without `touched`, the cleaner
+    /// searches every partition for its files.
+    pub fn abort(&self, txn: TxnId, touched: Option<Touched>) -> Result<bool> {
         self.run_and_wake(|state| {
+            let was_open = state.open_txn(txn).is_ok();
             state.abort(txn, touched.as_ref(), "it was rolled back");
-            Ok(())
+            Ok(was_open)
         })
     }
 

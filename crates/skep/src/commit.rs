@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use skep_core::{CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, bail};
+use skep_core::{
+    CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, TableKind, bail,
+};
 use skep_reader::ScanRequest;
 use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope};
 
@@ -21,8 +23,18 @@ const EXCLUSIVE_WAIT: Duration = Duration::from_millis(500);
 impl TxnState {
     /// Commits, or else aborts.
     pub fn commit(mut self) -> Result<Committed> {
-        self.check_usable()?;
         let outcome = self.send_commit();
+        self.conclude(outcome)
+    }
+
+    /// Rolls back after a conflict, and says whether to run again. Not if someone else has aborted
+    /// the transaction, which is reported as a conflict too.
+    pub(crate) fn gives_way<T>(&mut self, outcome: &Result<T>) -> bool {
+        outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict)
+            && self.abort() == Ok(true)
+    }
+
+    pub(crate) fn conclude(mut self, outcome: Result<Committed>) -> Result<Committed> {
         // After an unknown outcome it is aborted too, which does nothing if it has committed.
         self.has_ended = outcome.is_ok();
         let (committed, connection) = (outcome?, self.connection().clone());
@@ -31,7 +43,8 @@ impl TxnState {
         Ok(committed)
     }
 
-    fn send_commit(&mut self) -> Result<Committed> {
+    pub(crate) fn send_commit(&mut self) -> Result<Committed> {
+        self.check_usable()?;
         let mut request = CommitRequest {
             txn: self.id,
             catalog: self.catalog.clone(),
@@ -44,7 +57,7 @@ impl TxnState {
             let records_app = self.app.is_some() && !pending.change.operations.is_empty();
             if pending.def.is_some()
                 || !pending.change.dirs.is_empty()
-                || pending.change.replaces_table
+                || pending.overwrites
                 || records_app
             {
                 pending.change.checks_keys = !pending.guards.is_empty();
@@ -132,7 +145,8 @@ impl Connection {
         loop {
             let scope = if alone.reads_others { Scope::All } else { Scope::of(table) };
             let mut txn = TxnState::begin(self, scope, None)?;
-            let resource = Resource::table(&*txn.table(table)?);
+            let def = txn.table(table)?;
+            let resource = Resource::table(&def);
             let wait = EXCLUSIVE_WAIT.min(self.options.lock_wait);
             if attempt % EXCLUSIVE_EVERY != 0
                 || txn.lock_within(resource.clone(), LockKind::ExclusiveWrite, wait).is_err()
@@ -142,21 +156,16 @@ impl Connection {
             self.metastore.refresh(txn.id)?;
             let unchanged = self.metastore.version(Some(txn.pin.id), table)?;
             let value = statement(&mut txn)?;
-            match txn.commit() {
-                Err(error)
-                    if error.kind() == ErrorKind::Conflict
-                        && alone.retries
-                        && attempt < ATTEMPTS =>
-                {
-                    attempt += 1
-                }
-                outcome => {
-                    return Ok((
-                        value,
-                        outcome?.versions.get(&table).copied().unwrap_or(unchanged),
-                    ));
-                }
+            // An insert's plain files are in place by now, and no failure to commit could undo that.
+            if def.kind == TableKind::Plain && txn.tables.is_empty() && txn.catalog.is_empty() {
+                return Ok((value, unchanged));
             }
+            let outcome = txn.send_commit();
+            if !(alone.retries && attempt < ATTEMPTS && txn.gives_way(&outcome)) {
+                let versions = txn.conclude(outcome)?.versions;
+                return Ok((value, versions.get(&table).copied().unwrap_or(unchanged)));
+            }
+            attempt += 1;
         }
     }
 }

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use skep_compactor::{Background, Upkeep};
@@ -16,6 +17,9 @@ use skep_reader::ScanRequest;
 use skep_txn::{Committed, PinId, Scope};
 
 use crate::Options;
+
+/// A Worker reports no progress while it syncs a file.
+const LEAST_WAIT_FOR_WORKER: Duration = Duration::from_secs(10);
 
 /// An open warehouse.
 pub struct Connection {
@@ -36,7 +40,9 @@ impl Connection {
             background_compaction: options.background_compaction && !metastore.is_read_only(),
             ..options
         };
-        let upkeep = Arc::new(Upkeep::new(metastore.clone(), dir.clone(), options.threads));
+        let patience = options.lock_wait.max(LEAST_WAIT_FOR_WORKER);
+        let upkeep =
+            Arc::new(Upkeep::new(metastore.clone(), dir.clone(), options.threads, patience));
         let background = Mutex::new(
             options.background_compaction.then(|| Background::start(&upkeep)).transpose()?,
         );

@@ -109,7 +109,7 @@ impl Transaction {
 
     /// Undoes all its writes.
     pub fn rollback(self) -> Result<()> {
-        self.state.take()?.abort()
+        self.state.take()?.abort().map(drop)
     }
 }
 

@@ -35,6 +35,8 @@ pub(crate) struct Pending {
     pub(crate) change: TableChange,
     /// It conflicts with any row added since its snapshot that matches one of these.
     pub(crate) guards: Vec<Arc<dyn Filter>>,
+    /// Whether it overwrote something, which is a change even if no row was there or is now.
+    pub(crate) overwrites: bool,
     /// The last write id and statement id that it took.
     pub(crate) newest: Option<(WriteKind, InsertTask)>,
 }
@@ -132,9 +134,10 @@ impl TxnState {
         self.reader_of(|other| other == id).snapshot(id)
     }
 
-    pub(crate) fn abort(&mut self) -> Result<()> {
+    /// Says whether it was still open.
+    pub(crate) fn abort(&mut self) -> Result<bool> {
         if std::mem::replace(&mut self.has_ended, true) {
-            return Ok(());
+            return Ok(false);
         }
         // A statement that panicked did not say where it had written.
         let touched = (!self.is_doomed).then(|| std::mem::take(&mut self.touched));

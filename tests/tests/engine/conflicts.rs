@@ -339,3 +339,17 @@ fn an_app_version_commits_once_even_if_it_changes_no_row() {
         (Ok(Some(43)), Ok(None), vec![1])
     );
 }
+
+#[test]
+fn an_overwrite_by_filter_that_finds_and_adds_no_row_still_conflicts() {
+    let by_row =
+        |table: &Table| assert!(table.overwrite_where(rows(&[]), filter::eq("id", 7)).is_ok());
+    assert_error(race(&appending(7), &by_row).0, ErrorKind::Conflict, "would have replaced");
+    assert_eq!(race(&appending(8), &by_row).0, Ok(()));
+
+    let by_partition =
+        |table: &Table| assert!(table.overwrite_where(rows(&[]), filter::eq("zone", "c")).is_ok());
+    let into_c = |table: &Table| assert!(table.append(batch([("zone", texts(["c"]))])).is_ok());
+    assert_error(race(&into_c, &by_partition).0, ErrorKind::Conflict, "would have replaced");
+    assert_eq!(race(&appending(8), &by_partition).0, Ok(()));
+}

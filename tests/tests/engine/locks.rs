@@ -28,7 +28,7 @@ fn coexist(sim: &Sim, held: (&Resource, LockKind), wanted: (&Resource, LockKind)
     let (holder, other) = (begin(sim), begin(sim));
     lock(sim, holder, held.0, held.1, Duration::ZERO).unwrap();
     let granted = lock(sim, other, wanted.0, wanted.1, Duration::ZERO).is_ok();
-    [holder, other].into_iter().for_each(|txn| sim.manager.abort(txn, None).unwrap());
+    [holder, other].into_iter().for_each(|txn| assert!(sim.manager.abort(txn, None).unwrap()));
     granted
 }
 

@@ -26,6 +26,7 @@ mod relocation;
 mod repair;
 mod rows;
 mod second_attempts;
+mod stoppages;
 mod support;
 mod trash;
 mod types;

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use skep::internals::{self, NewTable};
-use skep::{CompactionKind, Result, TableOptions};
-use skep_catalog::{TableSpec, parse_table_name};
+use skep::{CompactionKind, Result, TableOptions, internals};
 use skep_core::Storage;
 use skep_testkit::{Loss, Op, Verdict};
 
@@ -47,16 +45,7 @@ fn create(sim: &Sim, options: TableOptions) -> Result<()> {
 }
 
 fn create_plain(sim: &Sim) -> Result<()> {
-    let properties = [("external.table.purge".into(), "true".into())].into();
-    let new = NewTable {
-        name: parse_table_name("t")?,
-        schema: Some(rows(&[]).schema()),
-        spec: TableSpec { plain: true, properties, ..TableSpec::default() },
-        location: Some("/data/t".into()),
-    };
-    let txn = sim.wh.transaction()?;
-    internals::within(&txn, |txn| txn.create_table(&new))?;
-    txn.commit().map(drop)
+    sim.create_plain(&[])
 }
 
 fn insert_plain(sim: &Sim) {
@@ -125,6 +114,28 @@ fn a_dropped_table_is_forgotten_only_once_its_removal_is_durable() {
         insert_plain(sim);
     };
     after_each_failed_sync(prepare, work, Sim::clean, |sim| assert!(!exists(sim, "/data/t")));
+}
+
+#[test]
+fn a_second_purge_sees_to_the_partitions_that_the_first_one_emptied() {
+    for keeps_notes in [false, true] {
+        let mut sim = Sim::new();
+        sim.create_plain(&["zone"]).unwrap();
+        insert_plain(&sim);
+        let (disk, zone) = (sim.machine.process(), "/data/t/zone=a");
+        if keeps_notes {
+            disk.create("/data/t/zone=a/_notes").unwrap().finish().unwrap();
+            disk.sync_dir(zone).unwrap();
+        }
+        sim.fail(Verdict::Fail, move |io| io.op == Op::Remove && io.path == zone);
+        sim.wh.drop_table("t").unwrap();
+        sim.machine.heal();
+        assert!(exists(&sim, zone));
+        sim.clean();
+        sim.crash(Loss { log: true, files: true });
+        let left = sim.machine.process().list(zone).unwrap_or_default();
+        assert_eq!((left.len(), exists(&sim, "/data/t")), (keeps_notes.into(), keeps_notes));
+    }
 }
 
 #[test]

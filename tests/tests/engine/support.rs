@@ -13,6 +13,7 @@ use skep::{
     Assignments, CompactionKind, ErrorKind, Format, Options, Result, Table, TableOptions,
     Warehouse, filter, internals,
 };
+use skep_catalog::{TableSpec, parse_table_name};
 use skep_compactor::{Effort, Upkeep};
 use skep_core::{Storage, join};
 use skep_layout::WarehouseDir;
@@ -110,6 +111,21 @@ impl Sim {
             assert_eq!(table.append(rows(ids)).unwrap().rows_inserted, ids.len() as u64)
         });
         table
+    }
+
+    /// A plain table `t` in `/data/t`, which purges its files.
+    pub(crate) fn create_plain(&self, partition_by: &[&str]) -> Result<()> {
+        let properties = [("external.table.purge".into(), "true".into())].into();
+        let partition_by = Vec::from_iter(partition_by.iter().map(|name| name.to_string()));
+        let new = internals::NewTable {
+            name: parse_table_name("t")?,
+            schema: Some(rows(&[]).schema()),
+            spec: TableSpec { plain: true, partition_by, properties, ..TableSpec::default() },
+            location: Some("/data/t".into()),
+        };
+        let txn = self.wh.transaction()?;
+        internals::within(&txn, |txn| txn.create_table(&new))?;
+        txn.commit().map(drop)
     }
 
     /// The innermost directories under `path`, which is relative to the warehouse.

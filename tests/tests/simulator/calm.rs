@@ -7,7 +7,6 @@ use skep_txn::Claim;
 
 use crate::client::Client;
 use crate::files::{check_is_tidy, leaves};
-use crate::folder::is_draft;
 use crate::life::Kind;
 use crate::run::{Run, STORE};
 use crate::support::DAY;
@@ -136,10 +135,7 @@ impl Run {
             kept.push(path.clone());
         }
         for (path, _) in leaves(world, "/").iter().filter(|(_, is_file)| *is_file) {
-            ensure!(
-                is_draft(path) || kept.iter().any(|it| is_within(path, it)),
-                "{path} is left over"
-            );
+            ensure!(kept.iter().any(|it| is_within(path, it)), "{path} is left over");
         }
         if let Some(path) = &self.forgotten {
             let findings = client.inner().audit().unwrap();

@@ -6,6 +6,7 @@ use skep::ErrorKind::Conflict;
 use skep::internals::{self, Connection, FindingKind};
 use skep::{CompactionKind, Result, Table, TransactionOptions, Warehouse};
 use skep_compactor::Effort;
+use skep_layout::plain::folder::is_draft;
 use skep_testkit::model::{self, Statement};
 use skep_testkit::strategies::statement;
 use skep_txn::Claim;
@@ -171,7 +172,9 @@ impl Client {
     /// No file may be unaccounted for or missing, whatever is in flight.
     pub(crate) fn audit(&self) -> Result<()> {
         let mut findings = self.world.attempt("audit", &[], || self.inner().audit())?;
-        findings.retain(|finding| finding.kind != FindingKind::Left);
+        // A plain insert leaves no record by which the cleaner could know its files.
+        let is_draft = |path: &str| path.rsplit('/').next().is_some_and(is_draft);
+        findings.retain(|finding| finding.kind != FindingKind::Left && !is_draft(&finding.path));
         ensure!(findings.is_empty(), "the audit found {findings:?}");
         Ok(())
     }

@@ -24,6 +24,7 @@ const FILE: &str = "/plain/rows.csv";
 pub(crate) struct Folder {
     location: &'static str,
     format: Format,
+    is_partitioned: bool,
     /// The user's files there, which no purge may take.
     pub(crate) theirs: Vec<String>,
     is_live: bool,
@@ -51,7 +52,18 @@ impl Folder {
             .chain((location == FILE).then_some(FILE))
             .for_each(|path| put(world, path));
         let (is_live, is_in_doubt, was_dropped, certain, possible) = Default::default();
-        Self { location, format, theirs, is_live, is_in_doubt, was_dropped, certain, possible }
+        let is_partitioned = location == FOLDER && world.dice.percent(50);
+        Self {
+            location,
+            format,
+            is_partitioned,
+            theirs,
+            is_live,
+            is_in_doubt,
+            was_dropped,
+            certain,
+            possible,
+        }
     }
 
     pub(crate) fn step(&mut self, client: &Client) -> Result<()> {
@@ -74,6 +86,7 @@ impl Folder {
             spec: TableSpec {
                 plain: true,
                 format: Some(self.format),
+                partition_by: Vec::from_iter(self.is_partitioned.then(|| "zone".into())),
                 properties,
                 ..TableSpec::default()
             },
@@ -114,8 +127,10 @@ impl Folder {
         let (stamp, faults) = (world.ledger.lock().next_stamp(), world.faults());
         let outcome = world.attempt(format_args!("insert into plain, stamp {stamp}"), &[], || {
             let txn = client.wh.transaction()?;
-            let (id, rows) =
-                (internals::table_id(&txn.table(NAME)?), to_batch(&new_rows(&[(0, None)], stamp)));
+            let (id, rows) = (
+                internals::table_id(&txn.table(NAME)?),
+                to_batch(&new_rows(&[(0, Some(stamp as u8 % 2))], stamp)),
+            );
             internals::within(&txn, |txn| txn.append_plain(id, rows.into()))
         });
         // Files are named after the real time, and two of one millisecond would sort at random.
@@ -160,9 +175,4 @@ impl Folder {
         put(world, &path);
         self.theirs.push(path);
     }
-}
-
-/// What an insert that was killed leaves. Nothing removes it, since its writer may be any program.
-pub(crate) fn is_draft(path: &str) -> bool {
-    path.starts_with(&format!("{FOLDER}/.part-"))
 }

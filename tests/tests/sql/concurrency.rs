@@ -156,3 +156,32 @@ fn cleaning_spares_the_files_of_an_open_writer() {
     writer.run("COMMIT");
     assert_eq!(db.rows("SELECT sum(id) FROM bins"), ["15"]);
 }
+
+#[test]
+fn an_overwrite_of_named_partitions_conflicts_even_if_they_were_empty_and_get_no_rows() {
+    let nothing = "SELECT 1 WHERE false";
+    let cases = [
+        (format!("INSERT OVERWRITE t PARTITION (p='a', q=1) {nothing}"), "'a', 1", true),
+        (format!("INSERT OVERWRITE t PARTITION (p='b', q=1) {nothing}"), "'b', 1", true),
+        (format!("INSERT OVERWRITE t PARTITION (p='a', q=1) {nothing}"), "'a', 11", false),
+        ("TRUNCATE TABLE t PARTITION (p='a', q=1)".into(), "'a', 1", true),
+        ("TRUNCATE TABLE t PARTITION (p='a')".into(), "'a', 2", true),
+        ("TRUNCATE TABLE t PARTITION (q=1)".into(), "'b', 1", true),
+    ];
+    let mut db = Db::new();
+    let mut late = db.another_session();
+    for level in ["SNAPSHOT", "SERIALIZABLE"] {
+        for (overwrite, partition, conflicts) in &cases {
+            db.create("t (id INT) PARTITIONED BY (p STRING, q INT)");
+            db.run("INSERT INTO t VALUES (0, 'a', 1)");
+            db.run("DELETE FROM t");
+            late.run(format!("BEGIN ISOLATION LEVEL {level}"));
+            db.run(format!("INSERT INTO t VALUES (1, {partition})"));
+            late.run(overwrite.as_str());
+            let refusal = late.ask("COMMIT").err().map(|error| error.kind());
+            assert_eq!(refusal, conflicts.then_some(Conflict), "{level}: {overwrite}");
+            assert_eq!(db.rows("SELECT id FROM t"), ["1"]);
+            db.run("DROP TABLE t PURGE");
+        }
+    }
+}

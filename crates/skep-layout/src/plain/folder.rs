@@ -8,6 +8,30 @@ use skep_text::parse_value;
 use crate::partition::{self, NULL_VALUE};
 
 const TRANSACTION_LOGS: [(&str, &str); 2] = [("_delta_log", "Delta"), (".hoodie", "Hudi")];
+const DRAFT: &str = ".tmp";
+const FOUNDING_DRAFT: &str = ".new.tmp";
+
+/// The hidden name under which an insert writes the file `name`. It tells whether the insert has made
+/// the folder, which is then no partition yet.
+pub(super) fn draft_name(name: &str, is_in_new_folder: bool) -> String {
+    format!(".{name}{}", if is_in_new_folder { FOUNDING_DRAFT } else { DRAFT })
+}
+
+/// Whether it is the unfinished file of one of Skep's inserts, and not of another program's.
+pub fn is_draft(name: &str) -> bool {
+    let id =
+        || name.strip_prefix(".part-")?.strip_suffix(DRAFT)?.split_once('.')?.0.split_once('-');
+    id().is_some_and(|(time, random)| {
+        time.parse::<u64>().is_ok()
+            && random.len() == 32
+            && u128::from_str_radix(random, 16).is_ok()
+    })
+}
+
+/// Whether it is a draft whose insert made the folder that it is in.
+pub fn is_founding_draft(name: &str) -> bool {
+    is_draft(name) && name.ends_with(FOUNDING_DRAFT)
+}
 
 /// Refuses the folder at `path`, which has these entries, if it is a transactional table's.
 pub fn check_is_plain(path: &str, entries: &[Listed]) -> Result<()> {

@@ -13,7 +13,7 @@ use skep_core::{Clock, Column, ErrorKind, Result, Storage, SystemClock, TableDef
 use skep_text::check_options;
 
 use super::PlainFileWriter;
-use super::folder::{check_is_plain, is_of_column, own_spelling};
+use super::folder::{check_is_plain, draft_name, is_of_column, own_spelling};
 use super::writer::failed_earlier;
 use crate::TableDir;
 use crate::routing::{Files, Router, Target};
@@ -48,7 +48,7 @@ impl PlainInserter {
             },
             name: unique_name(table),
             listings: HashMap::new(),
-            made: Vec::new(),
+            made: BTreeSet::new(),
             folders: BTreeSet::new(),
             shown: 0,
             rows: 0,
@@ -91,8 +91,8 @@ struct NewFiles {
     /// The final name of the file in each folder.
     name: String,
     listings: HashMap<String, Siblings>,
-    /// The folders that were not there before, outermost first.
-    made: Vec<String>,
+    /// The folders that were not there before.
+    made: BTreeSet<String>,
     /// The folders that have a file.
     folders: BTreeSet<String>,
     /// How many of those files may have their final name.
@@ -124,7 +124,7 @@ impl Siblings {
 
 impl NewFiles {
     fn hidden_path(&self, folder: &str) -> String {
-        self.dir.path_of(&join(folder, &format!(".{}.tmp", self.name)))
+        self.dir.path_of(&join(folder, &draft_name(&self.name, self.made.contains(folder))))
     }
 
     fn final_path(&self, folder: &str) -> String {
@@ -141,7 +141,7 @@ impl NewFiles {
             };
             folder = join(&folder, &siblings.name_for(own));
             if self.dir.create_dirs(&folder)? {
-                self.made.push(folder.clone());
+                self.made.insert(folder.clone());
             }
         }
         Ok(folder)

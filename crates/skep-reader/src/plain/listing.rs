@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use skep_core::{Column, Millis, PartitionPath, Result, Storage, TableDef, bail};
-use skep_layout::plain::folder::{is_of_column, own_spelling};
+use skep_core::{Column, Listed, Millis, PartitionPath, Result, Storage, TableDef, bail};
+use skep_layout::plain::folder::{is_draft, is_founding_draft, is_of_column, own_spelling};
 
 use super::walk::{Found, Visitor, is_placeholder, walk};
 
@@ -34,8 +34,25 @@ pub fn list_files(storage: &dyn Storage, root: &str, table: &TableDef) -> Result
     Ok(Listing::of(storage, root, table)?.files)
 }
 
-/// The partitions that have a folder, even an empty one, and were not dropped. They are in order,
-/// and spelt as in [`PlainFile::partition`]. A table with no partition columns has none.
+/// A folder in which a plain table looks for files.
+pub struct PlainFolder {
+    /// Its absolute path.
+    pub path: String,
+    /// The unfinished files of inserts that are running or were killed.
+    pub drafts: Vec<Listed>,
+}
+
+/// The table's folders that are behind no link, each before those within it.
+pub fn list_folders(
+    storage: &dyn Storage,
+    root: &str,
+    table: &TableDef,
+) -> Result<Vec<PlainFolder>> {
+    Ok(Listing::of(storage, root, table)?.folders)
+}
+
+/// The partitions that have a folder, even an empty one, and were not dropped. One that an unfinished
+/// insert has made does not count. They are in order, and spelt as in [`PlainFile::partition`]. A table with no partition columns has none.
 pub fn list_partitions(
     storage: &dyn Storage,
     root: &str,
@@ -50,14 +67,17 @@ struct Listing<'a> {
     /// Skep's spelling of the folders last entered, as far as they are partition folders.
     levels: Vec<String>,
     files: Vec<PlainFile>,
+    folders: Vec<PlainFolder>,
     partitions: BTreeSet<PartitionPath>,
+    /// The partition whose folder has just been entered.
+    entered: Option<PartitionPath>,
 }
 
 impl<'a> Listing<'a> {
     fn of(storage: &dyn Storage, root: &str, table: &'a TableDef) -> Result<Self> {
-        let (levels, files, partitions) = Default::default();
+        let (levels, files, folders, partitions, entered) = Default::default();
         let columns = table.partition_columns().collect();
-        let mut listing = Self { table, columns, levels, files, partitions };
+        let mut listing = Self { table, columns, levels, files, folders, partitions, entered };
         walk(storage, root, &mut listing)?;
         Ok(listing)
     }
@@ -76,8 +96,17 @@ impl Visitor for Listing<'_> {
         if self.table.dropped_partitions.contains(&partition) {
             return Ok(false);
         }
-        self.partitions.extend((self.levels.len() == self.columns.len()).then_some(partition));
+        self.entered = (self.levels.len() == self.columns.len()).then_some(partition);
         Ok(true)
+    }
+
+    fn look(&mut self, path: &str, entries: &[Listed], via_link: bool) {
+        let drafts = entries.iter().filter(|entry| !entry.is_dir && is_draft(&entry.name));
+        let drafts = Vec::from_iter(drafts.cloned());
+        let is_unborn =
+            drafts.len() == entries.len() && drafts.iter().any(|it| is_founding_draft(&it.name));
+        self.partitions.extend(self.entered.take().filter(|_| !is_unborn));
+        self.folders.extend((!via_link).then(|| PlainFolder { path: path.into(), drafts }));
     }
 
     fn file(&mut self, file: Found<'_>) -> Result<()> {

@@ -12,5 +12,5 @@ mod walk;
 
 pub(crate) use csv::CsvSplit;
 pub use infer::{Inferred, infer, partition_keys};
-pub use listing::{PlainFile, list_files, list_partitions};
+pub use listing::{PlainFile, PlainFolder, list_files, list_folders, list_partitions};
 pub use plan::plan_plain_scan;

@@ -23,6 +23,9 @@ pub(super) trait Visitor {
     /// Whether to enter a folder. It is asked of those whose names start with `_` too.
     fn enter(&mut self, folder: &Found<'_>) -> Result<bool>;
 
+    /// Is shown all that is in the root, or in the folder just entered, hidden names too.
+    fn look(&mut self, _path: &str, _entries: &[Listed], _via_link: bool) {}
+
     fn file(&mut self, file: Found<'_>) -> Result<()>;
 }
 
@@ -55,6 +58,7 @@ impl Walk<'_> {
         if self.folders.len() >= MAX_DEPTH {
             bail!(Invalid, "{path} is {MAX_DEPTH} folders deep; does a link lead in a circle?");
         }
+        self.visitor.look(path, entries, via_link);
         for entry in entries.iter().filter(|entry| !entry.name.starts_with('.')) {
             let (path, via_link) = (join(path, &entry.name), via_link || entry.is_link);
             let found = Found { folders: &self.folders, entry, path, via_link };

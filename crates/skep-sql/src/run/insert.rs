@@ -83,9 +83,11 @@ impl Run<'_> {
                     return txn.append_plain(table.id, frame);
                 }
                 Statement::run(txn, table.id, operation, lock, |statement| match insert.overwrite {
-                    true => statement.overwrite_partitions(frame, |path| {
-                        partitions.is_one_of(&table) && partitions.contains(path)
-                    }),
+                    true if partitions.is_one_of(&table) => {
+                        statement.claim_partitions(partitions.path()?);
+                        statement.overwrite_partitions(frame, |path| partitions.contains(path))
+                    }
+                    true => statement.overwrite_partitions(frame, |_| false),
                     false => statement.append(frame),
                 })
             })

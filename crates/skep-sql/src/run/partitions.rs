@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::sql::sqlparser::ast::{Expr, Value, ValueWithSpan};
 use skep::internals::{self, Statement};
-use skep_core::{Column, PartitionPath, Result, TableDef, TableKind, bail, error, join};
+use skep_core::{Column, PartitionPath, Result, TableDef, TableKind, bail, error};
 use skep_layout::partition;
 use skep_txn::LockKind;
 
@@ -45,7 +45,7 @@ impl Partitions {
         self.fixed.len() == table.partition_by.len()
     }
 
-    fn path(&self) -> Result<PartitionPath> {
+    pub(super) fn path(&self) -> Result<PartitionPath> {
         let (columns, values): (Vec<_>, Vec<_>) =
             self.fixed.iter().map(|it| (it.column.clone(), it.value.clone())).unzip();
         partition::path_of(&columns, &values, 0)
@@ -127,7 +127,10 @@ impl Run<'_> {
             Statement::run(txn, table.id, "TRUNCATE", LockKind::ExclusiveWrite, |statement| {
                 match spec.is_empty() {
                     true => statement.overwrite(nothing),
-                    false => statement.overwrite_partitions(nothing, |path| named.contains(path)),
+                    false => {
+                        statement.claim_partitions(named.path()?);
+                        statement.overwrite_partitions(nothing, |path| named.contains(path))
+                    }
                 }
             })
         })
@@ -175,8 +178,7 @@ impl Run<'_> {
             {
                 let path = named.path()?;
                 if new.contains(&path) {
-                    txn.writable_folder(table.id)?;
-                    self.connection()?.dir.create_dir(&join(&table.location, &path))?;
+                    txn.add_folder(table.id, &path)?;
                 }
             }
             txn.alter_table(table.id, "ADD PARTITION", |table| {

@@ -11,6 +11,7 @@ use skep_core::{
     ErrorKind, Listed, Ownership, Result, TableDef, TableId, TableKind, is_within, join, overlap,
 };
 use skep_layout::{TRASH_DIR, Title};
+use skep_reader::plain::list_folders;
 use skep_txn::{Note, Scope};
 
 use crate::connection::Connection;
@@ -176,6 +177,33 @@ impl Connection {
         self.metastore.unpin(pin).and(findings)
     }
 
+    /// What killed inserts have left in a plain table's folder. While any insert runs, that cannot be told.
+    fn abandoned_drafts(&self, table: &TableDef) -> Result<Vec<Finding>> {
+        let (storage, root) = (self.dir.storage(), self.dir.path_of(&table.location));
+        // The folder is the user's, and whatever keeps it from being listed is for a scan to report.
+        let folders = list_folders(&**storage, &root, table).unwrap_or_default();
+        let txns = self.metastore.transactions()?;
+        if txns.iter().flat_map(|txn| &txn.locks).any(|lock| lock.resource.table == Some(table.id))
+        {
+            return Ok(Vec::new());
+        }
+        let mut findings = Vec::new();
+        for folder in &folders {
+            for draft in &folder.drafts {
+                let path = join(&folder.path, &draft.name);
+                if storage.exists(&path)? {
+                    findings.push(self.orphan(
+                        path,
+                        draft,
+                        Some(table),
+                        "an insert that was killed left it",
+                    )?);
+                }
+            }
+        }
+        Ok(findings)
+    }
+
     fn audit_table(&self, table: &TableDef) -> Result<Vec<Finding>> {
         let dir = self.dir.table(&table.location);
         let dangling = |path: &str, detail: &str| Finding {
@@ -192,6 +220,9 @@ impl Connection {
                 "",
                 "the table's directory is missing; use SET LOCATION or DROP TABLE",
             )]);
+        }
+        if table.kind == TableKind::Plain && self.dir.check_claim(table).is_ok() {
+            return self.abandoned_drafts(table);
         }
         // In another warehouse's directory, its newer writes would look like orphans.
         if !table.kind.is_transactional()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use skep_core::{Listed, Result, TableId, bail, error, is_within, join};
+use skep_layout::plain::folder::is_founding_draft;
 use skep_layout::{HIDDEN_DIR, TRASH_DIR};
 use skep_txn::{Note, Site, Tenure};
 
@@ -105,7 +106,10 @@ impl Connection {
     fn remove_at(&self, path: &str) -> Result<()> {
         let Some(entry) = self.entry_at(path)? else { return Ok(()) };
         self.dir.table(parent_of(path)).remove_entry(&entry)?;
-        self.dir.storage().sync_dir(parent_of(path))
+        // Or the folder would now be taken for a partition.
+        let is_gone = is_founding_draft(&entry.name)
+            && self.dir.storage().remove_empty_dir(parent_of(path))?;
+        self.dir.storage().sync_dir(parent_of(if is_gone { parent_of(path) } else { path }))
     }
 }
 

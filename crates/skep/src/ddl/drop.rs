@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skep_core::{
-    CatalogChange, ErrorKind, Ownership, Result, TableDef, TableId, TableName, bail, error,
-    fold_case,
+    CatalogChange, Ownership, Result, TableDef, TableId, TableName, bail, error, fold_case,
 };
 use skep_layout::{Title, WarehouseDir};
 use skep_txn::{DroppedTable, LockKind, Resource, Shelf};
 
 use crate::commit::Alone;
 use crate::connection::Connection;
+use crate::txn_state::TxnState;
 
 /// How often UNDROP waits for a cleaner that is moving the table.
 const UNDROP_ATTEMPTS: u32 = 100;
@@ -63,12 +63,13 @@ impl Connection {
     /// Brings back the table of this name that was dropped last.
     pub fn undrop_table(self: &Arc<Self>, name: &TableName) -> Result<()> {
         for _ in 1..UNDROP_ATTEMPTS {
-            match self.try_undrop(name) {
-                Err(error) if error.kind() == ErrorKind::Conflict => {
-                    std::thread::sleep(UNDROP_PAUSE)
-                }
-                outcome => return outcome,
+            let mut txn = self.begin_ddl()?;
+            let outcome = self.bring_back(&mut txn, name).and_then(|()| txn.send_commit());
+            if !txn.gives_way(&outcome) {
+                return txn.conclude(outcome).map(drop);
             }
+            drop(txn);
+            std::thread::sleep(UNDROP_PAUSE);
         }
         self.try_undrop(name)
     }
@@ -76,6 +77,11 @@ impl Connection {
     /// As [`undrop_table`](Self::undrop_table), but a `Conflict` while a cleaner has the table.
     pub fn try_undrop(self: &Arc<Self>, name: &TableName) -> Result<()> {
         let mut txn = self.begin_ddl()?;
+        self.bring_back(&mut txn, name)?;
+        txn.commit().map(drop)
+    }
+
+    fn bring_back(&self, txn: &mut TxnState, name: &TableName) -> Result<()> {
         txn.check_name_is_free(name).map_err(|why| why.context("rename it first"))?;
         let database = txn.hold_database(name)?;
         let mut dropped = self.metastore.dropped_tables()?.into_iter();
@@ -109,6 +115,6 @@ impl Connection {
             return Err(not_in_trash());
         }
         txn.catalog.push(CatalogChange::UndropTable(Arc::new(TableDef { location, ..table })));
-        txn.commit().map(drop)
+        Ok(())
     }
 }

@@ -11,7 +11,7 @@ use skep_layout::{partition, select};
 use skep_reader::filter::Filter;
 use skep_txn::WriteKind;
 
-use super::statement::{RowCheck, Statement};
+use super::statement::{Overwritten, RowCheck, Statement};
 use crate::Frame;
 
 impl Statement<'_> {
@@ -33,6 +33,12 @@ impl Statement<'_> {
         self.replace_partitions(frame, None, |snapshot| {
             Ok(snapshot.partitions.iter().map(|partition| also(&partition.path)).collect())
         })
+    }
+
+    /// Says that it overwrites each partition with all the levels of `path`. It then conflicts with any
+    /// write to one, even if that was empty or absent at its snapshot and gets no rows.
+    pub fn claim_partitions(&mut self, path: PartitionPath) {
+        self.overwritten = Some(Overwritten::Named(path));
     }
 
     /// Replaces all rows of a table whose definition has just been replaced, so that no directory
@@ -89,6 +95,7 @@ impl Statement<'_> {
             Ok(())
         };
         self.guard = Some(filter.clone());
+        self.overwritten = Some(Overwritten::Guarded);
         let depths: Option<Vec<_>> = columns
             .iter()
             .map(|column| table.partition_by.iter().position(|id| *id == column.id))

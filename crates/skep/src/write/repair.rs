@@ -120,11 +120,9 @@ impl Connection {
                         partition: &partition.path,
                         table_dir: &dir,
                         threads: self.options.threads,
-                        should_stop: &|| check().is_err(),
+                        check,
                     };
-                    statement
-                        .keep_only(&remains, &merger)
-                        .or_else(|error| check().and(Err(error)))?;
+                    statement.keep_only(&remains, &merger)?;
                     found.push(remains);
                 }
                 Ok(())

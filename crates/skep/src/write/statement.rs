@@ -27,6 +27,14 @@ use crate::{Frame, Scan};
 /// A check on rows that have the table's own columns and types.
 pub(super) type RowCheck<'a> = &'a dyn Fn(&RecordBatch) -> Result<()>;
 
+/// The part of its table that a statement overwrites, whether or not that has or gets rows.
+pub(super) enum Overwritten {
+    /// The partitions that have all the levels of this path.
+    Named(PartitionPath),
+    /// The rows that match its guard.
+    Guarded,
+}
+
 /// A statement that is running on one table.
 pub struct Statement<'t> {
     pub(super) txn: &'t mut TxnState,
@@ -35,6 +43,7 @@ pub struct Statement<'t> {
     pub(super) counts: RowCounts,
     pub(super) guard: Option<Arc<dyn Filter>>,
     pub(super) replaces_table: bool,
+    pub(super) overwritten: Option<Overwritten>,
     pub(super) dropped_partitions: BTreeSet<PartitionPath>,
     tasks: Vec<(WriteKind, InsertTask)>,
     deleted: Vec<(PartitionPath, RowSet)>,
@@ -76,6 +85,7 @@ impl<'t> Statement<'t> {
             counts,
             guard,
             replaces_table,
+            overwritten: None,
             dropped_partitions: BTreeSet::new(),
             tasks,
             deleted,
@@ -97,7 +107,11 @@ impl<'t> Statement<'t> {
         let pending = self.txn.tables.entry(self.table.id).or_default();
         pending.note(operation);
         pending.guards.extend(self.guard.take());
+        pending.overwrites |= self.replaces_table || self.overwritten.is_some();
         let change = &mut pending.change;
+        if let Some(Overwritten::Named(path)) = self.overwritten.take() {
+            change.named_partitions.insert(path);
+        }
         change.writes.extend(self.tasks.iter().map(|(kind, task)| (task.write_id, *kind)));
         change.dirs.extend(dirs);
         self.deleted
