@@ -6,9 +6,8 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use skep_core::{Error, error};
-use skep_txn::SessionId;
 
-use crate::home::{Card, Home};
+use crate::home::{Card, Home, Presence};
 use crate::os::{self, Private};
 use crate::wire::{self, MAX_GREETING, MAX_MESSAGE, PING, WELCOME};
 
@@ -44,7 +43,7 @@ impl Channel {
     pub(crate) fn open(
         home: &Home,
         owner: Card,
-        session: SessionId,
+        presence: &Presence,
         patience: Duration,
     ) -> Result<Self, Silence> {
         let channel = Self { stream: os::connect(&owner.socket(), patience)?, owner, patience };
@@ -54,7 +53,8 @@ impl Channel {
         }
         channel.stream.set_read_timeout(Some(PING_EVERY))?;
         channel.stream.set_write_timeout(Some(PING_EVERY))?;
-        wire::send(&channel, &wire::greeting(&session.to_string()))?;
+        let proof = presence.proof().map_err(Silence::Refused)?;
+        wire::introduce(&channel.stream, &presence.session().to_string(), &proof)?;
         let answer = wire::receive(&channel, MAX_GREETING)?;
         let (process, warehouse) = (owner.process, home.warehouse.display());
         Err(Silence::Refused(match wire::parse_greeting(&answer) {

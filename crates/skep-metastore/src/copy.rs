@@ -12,7 +12,7 @@ use crate::sync_mark::SyncMark;
 pub fn create_copy(hidden: &Path, records: KvBatch) -> Result<()> {
     let path = hidden.join("metastore");
     RocksKv::create(&path)?;
-    let store = RocksKv::open(&path, SyncMark::open(hidden.join("synced"))?)?;
+    let store = RocksKv::open(&path, SyncMark::open(hidden.join("synced"))?, false)?;
     store.write(records)?;
     store.sync()
 }

@@ -1,21 +1,24 @@
-//! A warehouse that this process may not write, such as one on read-only media.
+//! A warehouse that this process may not write, such as one on read-only media or a full disk.
 //!
 //! It is read as it was when it was opened. Pins go no further than memory, so a writer elsewhere does
 //! not know of them, and its cleaner can make a read fail.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use skep_core::{Kv, KvBatch, Result, SystemClock};
+use skep_core::{Kv, KvBatch, Result, SystemClock, bail};
 use skep_txn::Manager;
 
 use crate::home::Home;
 use crate::rocks::RocksKv;
 use crate::sync_mark::SyncMark;
 
-/// An owner may replace the store's files while they are being opened.
-const ATTEMPTS: usize = 3;
+/// An owner may replace the store's files while they are being opened, which looks like damage. It is
+/// taken for that after so many failures between which the same files were there.
+const LIKE_FAILURES: usize = 3;
+const ATTEMPTS: usize = 50;
 
 pub(crate) fn open(home: &Home) -> Result<Manager> {
     if let Some(owner) = home.owner() {
@@ -25,15 +28,29 @@ pub(crate) fn open(home: &Home) -> Result<Manager> {
             home.warehouse.display()
         );
     }
-    let attempt = || {
-        RocksKv::open_for_reading(&home.store, SyncMark::open_for_reading(home.sync_mark.clone())?)
-    };
-    let stored = (1..ATTEMPTS).find_map(|_| attempt().ok()).map_or_else(attempt, Ok)?;
     Manager::open(
-        Arc::new(Overlay { stored, changes: Mutex::default() }),
+        Arc::new(Overlay { stored: open_store(home)?, changes: Mutex::default() }),
         Arc::new(SystemClock),
         &|_| false,
     )
+}
+
+fn open_store(home: &Home) -> Result<RocksKv> {
+    let (mut files, mut failures) = (BTreeSet::new(), 0);
+    for _ in 0..ATTEMPTS {
+        let mark = SyncMark::open_for_reading(home.sync_mark.clone());
+        let error = match mark.and_then(|mark| RocksKv::open_for_reading(&home.store, mark)) {
+            Err(error) => error,
+            store => return store,
+        };
+        let entries = fs::read_dir(&home.store).into_iter().flatten().flatten();
+        let now = BTreeSet::from_iter(entries.map(|entry| entry.file_name()));
+        (failures, files) = (if now == files { failures + 1 } else { 1 }, now);
+        if failures == LIKE_FAILURES {
+            return Err(error);
+        }
+    }
+    bail!(Io, "the files of {} change too fast to be opened for reading only", home.store.display())
 }
 
 struct Overlay {

@@ -3,7 +3,7 @@
 //! The locks are `flock`s of our own. RocksDB's `fcntl` lock is released when the process closes any
 //! descriptor of that file, as copying the warehouse does.
 
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, Metadata, Permissions, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
@@ -11,10 +11,12 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use rustix::fs::{OFlags, fcntl_getfl};
 use skep_core::{Error, Result, bail, error};
 use skep_txn::SessionId;
 
 use crate::os::{self, Private};
+use crate::reserve::Reserve;
 
 pub(crate) fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| error!(Io, "cannot use {}: {cause}", path.display())
@@ -24,12 +26,17 @@ pub(crate) fn is_read_only(cause: &io::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::PermissionDenied)
 }
 
+pub(crate) fn is_same_file(one: io::Result<Metadata>, other: io::Result<Metadata>) -> bool {
+    matches!((one, other), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
+}
+
 /// A warehouse's hidden directory.
 #[derive(Clone)]
 pub(crate) struct Home {
     pub(crate) warehouse: PathBuf,
     pub(crate) store: PathBuf,
     pub(crate) sync_mark: PathBuf,
+    pub(crate) reserve: Reserve,
     owner_lock: PathBuf,
     processes: PathBuf,
 }
@@ -68,7 +75,7 @@ impl Drop for Held {
 pub(crate) struct Presence {
     session: SessionId,
     path: PathBuf,
-    _lock: Held,
+    lock: Held,
 }
 
 impl Presence {
@@ -78,7 +85,13 @@ impl Presence {
 
     /// Ids from one warehouse must never be used in another that has taken its path.
     pub(crate) fn check_in_place(&self, home: &Home) -> Result<()> {
-        if !self.path.try_exists().map_err(failed(&self.path))? || !home.is_alive(self.session) {
+        let found = match fs::metadata(&self.path) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                Err(failed(&self.path)(cause))?
+            }
+            found => found,
+        };
+        if !is_same_file(found, self.lock.0.metadata()) {
             bail!(
                 Io,
                 "the warehouse at {} was moved or removed while it was open",
@@ -86,6 +99,12 @@ impl Presence {
             );
         }
         Ok(())
+    }
+
+    /// Its file, opened for writing, which shows an owner that this process may write the warehouse.
+    /// It does not share the lock, or it would keep that held on its way.
+    pub(crate) fn proof(&self) -> Result<File> {
+        File::options().write(true).open(&self.path).map_err(failed(&self.path))
     }
 }
 
@@ -103,6 +122,7 @@ impl Home {
             warehouse: warehouse.into(),
             store: within("metastore"),
             sync_mark: within("synced"),
+            reserve: Reserve(within("reserve")),
             owner_lock: within("owner.lock"),
             processes: within("processes"),
         }
@@ -130,7 +150,7 @@ impl Home {
             file.lock()?;
             // Until it was locked it looked like a dead member's, and may have been swept.
             if path.try_exists()? {
-                return Ok(Presence { session, path, _lock: Held(file) });
+                return Ok(Presence { session, path, lock: Held(file) });
             }
         }
     }
@@ -158,8 +178,14 @@ impl Home {
         Ok(sessions.filter(|session| self.is_alive(*session)).collect())
     }
 
-    /// Whether the other end is the live member that it claims to be, or could have been. Only a user
-    /// who may write the warehouse can own a member's file.
+    /// Whether this is the [`Presence::proof`] of that member, and it is alive.
+    pub(crate) fn accepts(&self, session: SessionId, proof: &File) -> bool {
+        fcntl_getfl(proof).is_ok_and(|flags| flags.contains(OFlags::WRONLY))
+            && is_same_file(proof.metadata(), fs::metadata(self.file_of(session)))
+            && self.is_alive(session)
+    }
+
+    /// Whether the other end has this user's id or that of the live member that it claims to be.
     pub(crate) fn vouches_for(&self, session: SessionId, stream: &UnixStream) -> bool {
         let (Ok(user), Ok(file)) = (os::peer_user(stream), fs::metadata(self.file_of(session)))
         else {

@@ -2,30 +2,45 @@
 
 use std::sync::Arc;
 
-use parking_lot::{RwLock, RwLockWriteGuard};
+use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use skep_core::{Result, SystemClock, bail, error};
-use skep_txn::{Call, Manager, SessionId};
+use skep_txn::{Call, Manager};
 
-use crate::home::Home;
+use crate::home::{Home, Presence};
 use crate::rocks::RocksKv;
 use crate::sync_mark::SyncMark;
-use crate::{Request, Response};
+use crate::{Request, Response, reserve};
 
 pub(crate) struct Host {
     pub(crate) home: Home,
-    session: SessionId,
+    presence: Arc<Presence>,
     state: RwLock<Store>,
 }
 
 enum Store {
     Unopened,
-    Open(Manager),
+    Open(Running),
     Closed,
 }
 
+pub(crate) struct Running {
+    pub(crate) manager: Manager,
+    kv: Arc<RocksKv>,
+}
+
+impl Store {
+    fn running(&self) -> Option<&Running> {
+        if let Self::Open(running) = self { Some(running) } else { None }
+    }
+}
+
 impl Host {
-    pub(crate) fn new(home: Home, session: SessionId) -> Self {
-        Self { home, session, state: RwLock::new(Store::Unopened) }
+    pub(crate) fn new(home: Home, presence: Arc<Presence>) -> Self {
+        Self { home, presence, state: RwLock::new(Store::Unopened) }
+    }
+
+    pub(crate) fn check_in_place(&self) -> Result<()> {
+        self.presence.check_in_place(&self.home)
     }
 
     pub(crate) fn serve(
@@ -34,35 +49,30 @@ impl Host {
         call: Option<Call>,
         is_repeat: bool,
     ) -> Result<Response> {
-        let mut request = Some(request);
-        let outcome = self.with_manager(|manager| {
-            let answering = call.map(|call| manager.answering(call));
-            let manager = answering.as_ref().unwrap_or(manager);
-            if let Some(answer) =
-                request.as_ref().filter(|_| is_repeat).map_or(Ok(None), |it| it.recall(manager))?
-            {
-                return Ok(answer);
-            }
-            // A member whose lock is held needs no heartbeat.
-            if matches!(request, Some(Request::TimeOutSessions {})) {
-                self.home
-                    .live_sessions()?
-                    .into_iter()
-                    .try_for_each(|session| manager.join(session))?;
-            }
-            request.take().ok_or_else(|| error!(Invalid, "there is no request"))?.serve(manager)
-        });
-        match request.filter(|_| is_repeat) {
-            Some(unserved) => outcome.map_err(|error| unserved.in_doubt(error)),
-            None => outcome,
+        let in_doubt = |error| if is_repeat { request.in_doubt(error) } else { error };
+        let running = self.running().map_err(in_doubt)?;
+        let answering = call.map(|call| running.manager.answering(call));
+        let manager = answering.as_ref().unwrap_or(&running.manager);
+        if is_repeat && let Some(answer) = request.recall(manager).map_err(in_doubt)? {
+            return Ok(answer);
         }
+        if request.needs_room() && running.kv.is_frugal() {
+            self.home.reserve.take()?;
+            running.kv.relax()?;
+        }
+        // A member whose lock is held needs no heartbeat.
+        if matches!(request, Request::TimeOutSessions {}) {
+            self.home.live_sessions()?.into_iter().try_for_each(|session| manager.join(session))?;
+        }
+        request.serve(manager)
     }
 
     /// Opens the store on first use, and again after a failed write has stopped the manager. So the
     /// warehouse works again once a full disk has room.
-    pub(crate) fn with_manager<T>(&self, work: impl FnOnce(&Manager) -> Result<T>) -> Result<T> {
+    pub(crate) fn running(&self) -> Result<MappedRwLockReadGuard<'_, Running>> {
+        self.check_in_place()?;
         let is_running =
-            |state: &Store| matches!(state, Store::Open(manager) if !manager.has_stopped());
+            |state: &Store| state.running().is_some_and(|it| !it.manager.has_stopped());
         let mut state = self.state.read();
         if !is_running(&state) {
             drop(state);
@@ -74,21 +84,25 @@ impl Host {
             }
             state = RwLockWriteGuard::downgrade(exclusive);
         }
-        match &*state {
-            Store::Open(manager) => work(manager),
-            _ => bail!(Io, "the warehouse is closed"),
-        }
+        RwLockReadGuard::try_map(state, Store::running)
+            .map_err(|_| error!(Io, "the warehouse is closed"))
     }
 
-    fn open(&self, is_again: bool) -> Result<Manager> {
-        let (home, alive) = (&self.home, self.home.live_sessions()?);
-        if !alive.contains(&self.session) {
-            bail!(
-                Io,
-                "the warehouse at {} was moved or removed while it was open",
-                home.warehouse.display()
-            );
+    fn open(&self, is_again: bool) -> Result<Running> {
+        let reserve = &self.home.reserve;
+        if !reserve.is_needed() {
+            // A quota does not show in the disk's free room.
+            match reserve.take().and_then(|()| self.recover(is_again, false)) {
+                Err(error) if reserve::says_full(&error) => {}
+                outcome => return outcome,
+            }
         }
+        reserve.give_up();
+        self.recover(is_again, true)
+    }
+
+    fn recover(&self, is_again: bool, is_frugal: bool) -> Result<Running> {
+        let (home, alive) = (&self.home, self.home.live_sessions()?);
         let mark = SyncMark::open(home.sync_mark.clone())?;
         match home.has_store()? {
             false if is_again || mark.synced() > 0 => {
@@ -97,17 +111,22 @@ impl Host {
             false => RocksKv::create(&home.store)?,
             true => {}
         }
-        let kv = Arc::new(RocksKv::open(&home.store, mark)?);
+        let kv = Arc::new(RocksKv::open(&home.store, mark, is_frugal)?);
         let manager =
-            Manager::open(kv, Arc::new(SystemClock), &|session| alive.contains(&session))?;
-        alive.into_iter().try_for_each(|session| manager.join(session)).map(|()| manager)
+            Manager::open(kv.clone(), Arc::new(SystemClock), &|session| alive.contains(&session))?;
+        alive.into_iter().try_for_each(|session| manager.join(session))?;
+        Ok(Running { manager, kv })
     }
 
     /// Ends the sessions of dead members, and says whether any other is alive.
     pub(crate) fn reap(&self) -> bool {
-        let Store::Open(manager) = &*self.state.read() else { return true };
+        // In another warehouse's directory, every member would look dead.
+        if self.check_in_place().is_err() {
+            return true;
+        }
+        let Store::Open(Running { manager, .. }) = &*self.state.read() else { return true };
         let Ok(sessions) = manager.sessions() else { return true };
-        let others = sessions.into_iter().filter(|session| *session != self.session);
+        let others = sessions.into_iter().filter(|session| *session != self.presence.session());
         others
             .filter(|session| {
                 self.home.is_alive(*session) || manager.close_session(*session).is_err()
@@ -119,13 +138,17 @@ impl Host {
     /// Wakes every request that is waiting, and closes the store once they have all left it.
     pub(crate) fn close(&self) {
         self.reap();
-        if let Store::Open(manager) = &*self.state.read_recursive()
-            && let Err(error) = manager.close_session(self.session).and_then(|()| manager.close())
+        if let Store::Open(Running { manager, .. }) = &*self.state.read_recursive()
+            && let Err(error) =
+                manager.close_session(self.presence.session()).and_then(|()| manager.close())
         {
             log::warn!(
                 "the warehouse was not closed cleanly, and will be recovered when next opened: {error}"
             );
         }
         *self.state.write() = Store::Closed;
+        if self.check_in_place().is_ok() {
+            self.home.reserve.take_what_fits();
+        }
     }
 }

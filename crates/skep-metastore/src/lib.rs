@@ -15,7 +15,12 @@
 //! pins are all in it, and only those of dead members are ended. A request that was in flight is sent
 //! again, and its receipt keeps it from being carried out twice. An owner that is alive is never
 //! displaced: if it is stopped, the others give up after a while and name it.
+//!
+//! Before each request a member checks that its own file is still at its path. So once the warehouse
+//! has been moved or replaced, it starts nothing in whatever is there now.
 
+mod anchor;
+mod baton;
 mod channel;
 mod copy;
 mod framing;
@@ -25,6 +30,7 @@ mod host;
 mod member;
 mod os;
 mod protocol;
+mod reserve;
 mod rocks;
 mod server;
 mod suspects;
@@ -72,19 +78,30 @@ impl Metastore {
         if !create && !exists {
             bail!(NotFound, "there is no warehouse at {}", dir.display());
         }
-        Ok(match home.enter() {
-            Ok(presence) => {
-                let session = presence.session();
-                Self::new(Backend::Member(Member::join(home, presence, patience)?.into()), session)
-            }
+        let joined = match home.enter() {
             Err(cause) if exists && home::is_read_only(&cause) => {
-                let manager = frozen::open(&home)?;
-                let (session, why) =
-                    (manager.open_session()?, format!("{} is read-only: {cause}", dir.display()));
-                Self::new(Backend::Frozen(manager, why), session)
+                return Self::frozen(&home, format!("{} is read-only: {cause}", dir.display()));
             }
-            Err(cause) => return Err(home::failed(dir)(cause)),
-        })
+            presence => presence.map_err(home::failed(dir)).and_then(|presence| {
+                let session = presence.session();
+                let member = Member::join(home.clone(), presence, patience)?;
+                Ok(Self::new(Backend::Member(member.into()), session))
+            }),
+        };
+        match joined {
+            Err(error) if exists && reserve::says_full(&error) => {
+                let why = format!("the disk was full when the warehouse was opened: {error}");
+                log::warn!("it can only be read, because {why}");
+                Self::frozen(&home, why)
+            }
+            joined => joined,
+        }
+    }
+
+    fn frozen(home: &Home, why: String) -> Result<Self> {
+        let manager = frozen::open(home)?;
+        let session = manager.open_session()?;
+        Ok(Self::new(Backend::Frozen(manager, why), session))
     }
 
     /// A new session of a manager that the caller owns and closes.

@@ -1,7 +1,7 @@
 //! One process's part in a warehouse: it finds the owner, or becomes it.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -28,7 +28,7 @@ pub(crate) struct Member {
     search: Mutex<Option<(Instant, Error)>>,
     home: Home,
     patience: Duration,
-    presence: Presence,
+    presence: Arc<Presence>,
 }
 
 /// A sequence of calls, which outlives its connections.
@@ -40,7 +40,7 @@ struct Line {
 impl Member {
     pub(crate) fn join(home: Home, presence: Presence, patience: Duration) -> Result<Self> {
         let (owner, idle, lines, search) = Default::default();
-        let member = Self { owner, idle, lines, search, home, patience, presence };
+        let member = Self { owner, idle, lines, search, home, patience, presence: presence.into() };
         member.call(Request::Heartbeat { session: member.presence.session() }).map(|_| member)
     }
 
@@ -48,6 +48,7 @@ impl Member {
         if let Some(owner) = self.owner.get() {
             return owner.host.serve(request, None, false);
         }
+        self.presence.check_in_place(&self.home)?;
         let idle = self.idle.lock().pop();
         let mut line = idle.unwrap_or_else(|| {
             let channel = self.lines.fetch_add(1, Ordering::Relaxed);
@@ -109,7 +110,7 @@ impl Member {
         while self.owner.get().is_none() {
             self.presence.check_in_place(&self.home)?;
             if let Some(lock) = self.home.try_to_own(own)? {
-                let owner = Owner::start(self.home.clone(), own, lock)?;
+                let owner = Owner::start(self.home.clone(), self.presence.clone(), own, lock)?;
                 self.owner.get_or_init(|| owner);
                 self.idle.lock().clear();
                 break;
@@ -119,7 +120,7 @@ impl Member {
                 (known, since) = (card, Instant::now());
             }
             let is_stopped = match card
-                .map(|card| Channel::open(&self.home, card, own.session, self.patience))
+                .map(|card| Channel::open(&self.home, card, &self.presence, self.patience))
             {
                 Some(Ok(channel)) => return Ok(Some(channel)),
                 Some(Err(Silence::Refused(error))) => return Err(error),

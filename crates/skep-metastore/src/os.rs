@@ -1,8 +1,10 @@
-//! What the standard library lacks: forks, and local sockets that say who is at the other end.
+//! What the standard library lacks: forks, and local sockets that say who is at the other end and
+//! carry descriptors.
 
 #![allow(unsafe_code, reason = "these calls have no safe wrapper")]
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::ops::Deref;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
@@ -125,6 +127,67 @@ pub(crate) fn peer_user(stream: &UnixStream) -> io::Result<u32> {
         libc::getsockopt(stream.as_raw_fd(), level, option, (&raw mut peer).cast(), &raw mut length)
     })?;
     Ok(peer.uid)
+}
+
+/// A control message with room for no more descriptors than these. The padding could hold a second.
+#[repr(C)]
+struct Rights {
+    header: libc::cmsghdr,
+    fds: [RawFd; 2],
+}
+
+/// Calls `transfer` with a message of these bytes and rights.
+fn with_message(
+    (bytes, length): (*mut u8, usize),
+    rights: &mut Rights,
+    transfer: impl FnOnce(&mut libc::msghdr) -> isize,
+) -> io::Result<usize> {
+    let mut part = libc::iovec { iov_base: bytes.cast(), iov_len: length };
+    // SAFETY: all zeros is an empty message.
+    let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (&raw mut part, 1);
+    message.msg_control = std::ptr::from_mut(rights).cast();
+    message.msg_controllen = size_of::<Rights>() as _;
+    usize::try_from(transfer(&mut message)).map_err(|_| io::Error::last_os_error())
+}
+
+impl Rights {
+    fn none() -> Self {
+        // SAFETY: all zeros is a header of nothing.
+        Self { header: unsafe { std::mem::zeroed() }, fds: [-1; 2] }
+    }
+}
+
+/// Sends a copy of the descriptor with the first of the bytes, and says how many it sent.
+pub(crate) fn send_with_file(stream: &UnixStream, bytes: &[u8], file: &File) -> io::Result<usize> {
+    let mut rights = Rights::none();
+    (rights.header.cmsg_level, rights.header.cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
+    rights.header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<RawFd>()) as _;
+    rights.fds[0] = file.as_raw_fd();
+    // SAFETY: the message points at what is borrowed here, and its bytes are only read.
+    with_message((bytes.as_ptr().cast_mut(), bytes.len()), &mut rights, |message| unsafe {
+        libc::sendmsg(stream.as_raw_fd(), message, libc::MSG_NOSIGNAL)
+    })
+}
+
+/// Reads a stream, and keeps the last descriptor that came with the bytes.
+pub(crate) struct FileCatcher<'a>(pub(crate) &'a UnixStream, pub(crate) Option<File>);
+
+impl Read for FileCatcher<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut rights = Rights::none();
+        // SAFETY: the message points at what is borrowed here, with its true lengths.
+        let read =
+            with_message((buffer.as_mut_ptr(), buffer.len()), &mut rights, |message| unsafe {
+                libc::recvmsg(self.0.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC)
+            })?;
+        let has_rights = rights.header.cmsg_type == libc::SCM_RIGHTS;
+        for fd in rights.fds.into_iter().filter(|fd| has_rights && *fd >= 0) {
+            // SAFETY: the kernel has just made the descriptor, for us alone.
+            self.1 = Some(unsafe { File::from_raw_fd(fd) });
+        }
+        Ok(read)
+    }
 }
 
 pub(crate) fn own_user() -> u32 {

@@ -1,25 +1,29 @@
 //! The owner's side of the socket: a thread for each connection, and one that watches for deaths.
 
+use std::fs::File;
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use skep_core::{Result, error};
 use skep_txn::SessionId;
 
 use crate::Request;
-use crate::home::{Card, Held, Home};
+use crate::home::{Card, Held, Home, Presence};
 use crate::host::Host;
-use crate::os::{self, Private};
+use crate::os::{self, FileCatcher, Private};
 use crate::wire::{self, Letter, MAX_GREETING, MAX_MESSAGE, PING, WELCOME};
 
 /// A dying process closes its socket and its lock in no fixed order, and one may have no socket.
 const REAP_EVERY: Duration = Duration::from_millis(50);
 const GREETING_WAIT: Duration = Duration::from_secs(30);
+/// Any local user can connect, and each connection takes a thread and a descriptor before it is admitted.
+const MAX_STRANGERS: usize = 64;
+const LEAST_GREETING_WAIT: Duration = Duration::from_millis(100);
 
 /// Ownership of a metastore. Dropping it leaves the other members to take over.
 pub(crate) struct Owner {
@@ -46,10 +50,15 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
 
 impl Owner {
     /// It listens before it opens the store, so that a long recovery does not look like a stopped owner.
-    pub(crate) fn start(home: Home, card: Card, lock: Held) -> Result<Self> {
+    pub(crate) fn start(
+        home: Home,
+        presence: Arc<Presence>,
+        card: Card,
+        lock: Held,
+    ) -> Result<Self> {
         let listener = os::listen(&card.socket())
             .map_err(|cause| error!(Io, "cannot listen for other processes: {cause}"))?;
-        let (host, listener) = (Arc::new(Host::new(home, card.session)), Arc::new(listener));
+        let (host, listener) = (Arc::new(Host::new(home, presence)), Arc::new(listener));
         let mut owner =
             Self { host, is_closing: Arc::default(), listener, threads: Vec::new(), _lock: lock };
 
@@ -68,7 +77,7 @@ impl Owner {
         let (listener, reaper_thread) = (owner.listener.clone(), server.reaper.clone());
         owner.threads.push(reaper);
         owner.threads.push(spawn("skep-accept", move || server.accept(&listener))?);
-        owner.host.with_manager(|_| Ok(()))?;
+        drop(owner.host.running()?);
         reaper_thread.unpark();
         Ok(owner)
     }
@@ -89,17 +98,22 @@ impl Drop for Owner {
 
 impl Server {
     fn accept(&self, listener: &UnixListener) {
-        let mut connections: Vec<(Arc<Private<UnixStream>>, JoinHandle<()>)> = Vec::new();
+        let mut connections: Vec<(Arc<Connection>, JoinHandle<()>)> = Vec::new();
         loop {
             connections.retain(|(_, thread)| !thread.is_finished());
+            make_room(connections.iter().map(|(connection, _)| &**connection));
             match listener.accept() {
                 Ok((stream, _)) => {
-                    let stream = Arc::new(Private::new(stream));
-                    let (server, theirs) = (self.clone(), HangUp(stream.clone()));
+                    let connection = Arc::new(Connection {
+                        stream: Private::new(stream),
+                        accepted: Instant::now(),
+                        is_stranger: true.into(),
+                    });
+                    let (server, theirs) = (self.clone(), HangUp(connection.clone()));
                     connections.extend(
                         spawn("skep-serve", move || server.converse(&theirs))
                             .ok()
-                            .map(|it| (stream, it)),
+                            .map(|it| (connection, it)),
                     );
                 }
                 Err(_) if self.is_closing.load(SeqCst) => break,
@@ -107,40 +121,45 @@ impl Server {
                 Err(_) => thread::sleep(REAP_EVERY),
             }
         }
-        for (stream, thread) in connections {
-            drop(HangUp(stream));
+        for (connection, thread) in connections {
+            connection.hang_up();
             let _ = thread.join();
         }
     }
 
-    fn converse(&self, HangUp(stream): &HangUp) {
-        let stream: &UnixStream = stream;
-        let Some(session) = self.greet(stream) else { return };
-        while self.answer_one(stream, session).is_some() {}
+    fn converse(&self, HangUp(connection): &HangUp) {
+        let Some(session) = self.greet(connection) else { return };
+        while self.answer_one(&connection.stream, session).is_some() {}
         self.reaper.unpark();
     }
 
-    fn greet(&self, stream: &UnixStream) -> Option<SessionId> {
+    /// The session of a client whose greeting ends in `last`, or what to answer instead.
+    fn admit(&self, last: &str, proof: Option<File>) -> Result<SessionId, String> {
+        Err(match last.parse().ok().zip(proof) {
+            Some((session, proof)) if self.host.home.accepts(session, &proof) => {
+                return Ok(session);
+            }
+            _ if last == PING => WELCOME,
+            _ if self.host.check_in_place().is_err() => {
+                "the warehouse has been moved since that process opened it"
+            }
+            _ => "it has not shown that it may write the warehouse",
+        }
+        .into())
+    }
+
+    fn greet(&self, connection: &Connection) -> Option<SessionId> {
+        let stream: &UnixStream = &connection.stream;
         stream.set_read_timeout(Some(GREETING_WAIT)).ok()?;
-        let greeting = wire::receive(stream, MAX_GREETING).ok()?;
-        let admitted = wire::parse_greeting(&greeting).and_then(|last| {
-            let session =
-                last.parse().ok().filter(|session| self.host.home.vouches_for(*session, stream));
-            session.ok_or_else(|| {
-                if last == PING {
-                    WELCOME
-                } else {
-                    "it has not shown that it may write the warehouse"
-                }
-                .into()
-            })
-        });
+        let mut catcher = FileCatcher(stream, None);
+        let greeting = wire::receive(&mut catcher, MAX_GREETING).ok()?;
+        let admitted = wire::parse_greeting(&greeting).and_then(|last| self.admit(last, catcher.1));
         if let Ok(session) = admitted {
-            if self.is_closing.load(SeqCst) {
+            if !connection.is_stranger.swap(false, SeqCst) || self.is_closing.load(SeqCst) {
                 return None;
             }
             // If the store cannot be opened, the first request says why.
-            let _ = self.host.with_manager(|manager| manager.join(session));
+            let _ = self.host.running().and_then(|running| running.manager.join(session));
             self.host.reap();
             self.reaper.unpark();
         }
@@ -174,11 +193,36 @@ impl Server {
     }
 }
 
+struct Connection {
+    stream: Private<UnixStream>,
+    accepted: Instant,
+    /// Cleared by whichever comes first, its admission or its being turned out.
+    is_stranger: AtomicBool,
+}
+
+impl Connection {
+    fn hang_up(&self) {
+        let _ = self.stream.shutdown(Shutdown::Both);
+    }
+}
+
+/// Turns out the oldest stranger if there are too many. A member that is hit connects again.
+fn make_room<'a>(oldest_first: impl Iterator<Item = &'a Connection>) {
+    let mut strangers = oldest_first.filter(|connection| connection.is_stranger.load(SeqCst));
+    let Some(oldest) = strangers.next() else { return };
+    if 1 + strangers.count() >= MAX_STRANGERS {
+        thread::sleep(LEAST_GREETING_WAIT.saturating_sub(oldest.accepted.elapsed()));
+        if oldest.is_stranger.swap(false, SeqCst) {
+            oldest.hang_up();
+        }
+    }
+}
+
 /// Ends a connection when dropped, though the thread that accepted it still holds the stream.
-struct HangUp(Arc<Private<UnixStream>>);
+struct HangUp(Arc<Connection>);
 
 impl Drop for HangUp {
     fn drop(&mut self) {
-        let _ = self.0.shutdown(Shutdown::Both);
+        self.0.hang_up();
     }
 }

@@ -2,9 +2,12 @@
 //!
 //! Each side's first frame is a line of text that every version of Skep can read. The client's is
 //! `skep PROTOCOL VERSION SESSION`, and the owner's `skep PROTOCOL VERSION ok` or a reason in place of
-//! `ok`. Then each frame is a postcard [`Letter`], answered by a `Result<Response>`.
+//! `ok`. With the client's comes a descriptor of its file in `_skep/processes`, open for writing, which
+//! only a process that may write the warehouse can have. Then each frame is a postcard [`Letter`], answered by a `Result<Response>`.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
 use std::sync::LazyLock;
 
 use serde::de::DeserializeOwned;
@@ -12,10 +15,11 @@ use serde::{Deserialize, Serialize};
 use skep_core::{Result, error};
 use skep_txn::Call;
 
+use crate::os;
 use crate::protocol::OPERATIONS;
 
 /// Raise it when a type within a request or a response changes. The list of operations counts by itself.
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub(crate) const MAX_GREETING: u32 = 1024;
 /// The most bytes in a letter or an answer.
@@ -45,6 +49,12 @@ pub struct Letter<R> {
 pub fn greeting(last: &str) -> Vec<u8> {
     let text = format!("skep {} {VERSION} {last}", *PROTOCOL);
     [&(text.len() as u32).to_le_bytes(), text.as_bytes()].concat()
+}
+
+/// Sends a client's first frame.
+pub fn introduce(stream: &UnixStream, session: &str, proof: &File) -> io::Result<()> {
+    let frame = greeting(session);
+    send(stream, &frame[os::send_with_file(stream, &frame, proof)?..])
 }
 
 /// The greeting's last part, or how its sender differs from us.

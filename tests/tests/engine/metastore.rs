@@ -136,3 +136,22 @@ fn a_damaged_metastore_is_never_taken_for_a_new_one() {
         skep_txn::Manager::open(kv, std::sync::Arc::new(sim.machine.clone()), &|_| false);
     assert_error(reopened.map(drop), ErrorKind::Damaged, "fails its checksum");
 }
+
+#[test]
+fn a_newer_log_beside_older_files_is_refused() {
+    let (live, mixed) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let append = |id| {
+        let wh = quiet().connect(&live).unwrap();
+        wh.write(rows(&[id]), "t", WriteMode::Append, plain()).map(|_| wh).unwrap()
+    };
+    drop(append(1));
+    // What a slow copy, or a slow reader, gets while the owner changes.
+    let first = append(2);
+    copy_dir(live.path(), mixed.path());
+    fs::remove_file(log_file(mixed.path())).unwrap();
+    drop(first);
+    let _second = append(3);
+    let log = log_file(live.path());
+    fs::copy(&log, mixed.path().join(log.strip_prefix(&live).unwrap())).unwrap();
+    assert_error(skep::connect(&mixed), ErrorKind::Damaged, "with a gap");
+}

@@ -1,7 +1,10 @@
-//! No room, and no right to write.
+//! No room, a sync that fails, and no right to write.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::process::Command;
+
+use skep::ErrorKind;
 
 use crate::member::*;
 
@@ -25,7 +28,7 @@ pub(crate) fn give_up_root() {
     unsafe { assert!(libc::geteuid() != 0 || libc::setuid(NOBODY) == 0) };
 }
 
-fn chmod(dir: &Path, mode: &str) {
+pub(crate) fn chmod(dir: &Path, mode: &str) {
     assert!(Command::new("chmod").args(["-R", mode]).arg(dir).status().unwrap().success());
 }
 
@@ -68,4 +71,42 @@ fn a_warehouse_that_cannot_be_written_opens_for_reading() {
         assert_eq!(ids, "[1, 2]");
         assert!(refusal.starts_with("Invalid") && refusal.contains("is read-only"), "{refusal}");
     }
+}
+
+thread_local!(static SYNCS_FAIL: Cell<bool> = const { Cell::new(false) });
+
+/// Takes the place of the C library's in this program, for RocksDB too.
+#[unsafe(no_mangle)]
+extern "C" fn fdatasync(fd: libc::c_int) -> libc::c_int {
+    // SAFETY: the call takes no pointer, and `errno` is this thread's.
+    unsafe {
+        if SYNCS_FAIL.get() {
+            *libc::__errno_location() = libc::EIO;
+            return -1;
+        }
+        libc::syscall(libc::SYS_fdatasync, fd) as _
+    }
+}
+
+#[test]
+fn a_failed_sync_of_the_log_leaves_the_commit_in_doubt_and_then_whole() {
+    let dir = warehouse();
+    let here = options().connect(&dir).unwrap();
+    let mut bystander = Member::join(dir.path());
+    bystander.does("begin; append 2");
+    let txn = here.transaction().unwrap();
+    txn.table("t").unwrap().append(rows(&[3, 4])).unwrap();
+    SYNCS_FAIL.set(true);
+    let (unknown, refused) = (txn.commit().unwrap_err(), here.table("t").unwrap_err());
+    SYNCS_FAIL.set(false);
+    assert_eq!((unknown.kind(), refused.kind()), (ErrorKind::CommitUnknown, ErrorKind::Io));
+    let log = format!("{}/_skep/metastore/0", dir.path().canonicalize().unwrap().display());
+    assert!(unknown.to_string().contains(&log), "{unknown}");
+
+    // The record had reached the file, so recovery finds it and syncs it anew.
+    bystander.does("commit; close");
+    here.maintain().unwrap();
+    assert_eq!((ids(&here), open_transactions(&here).len()), (vec![1, 2, 3, 4], 0));
+    here.close().unwrap();
+    assert!(options().connect(&dir).unwrap().verify().unwrap().findings.is_empty());
 }

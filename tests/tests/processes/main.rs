@@ -4,6 +4,7 @@
 
 mod bank;
 mod forks;
+mod full_disk;
 mod hardship;
 mod member;
 mod socket;

@@ -158,6 +158,7 @@ impl State {
         match verb {
             "open" => self.warehouse = Some(options().connect(dir)?),
             "close" => self.warehouse.take().unwrap().close()?,
+            "forget" => *self = Self::default(),
             "begin" => self.txn = Some(self.warehouse.as_ref().unwrap().transaction()?),
             "commit" => drop(self.txn.take().unwrap().commit()?),
             "append" => drop(self.table()?.append(rows(&[number()]))?),
@@ -168,6 +169,8 @@ impl State {
             "limit" => crate::hardship::limit_file_size(number()),
             "demote" => crate::hardship::give_up_root(),
             "fork" => return Ok(crate::forks::fork_and_wait(|| self.in_child(dir, rest))),
+            "pose" => return Ok(crate::socket::pose_as_the_owner(dir)),
+            "disk" => return Ok(crate::full_disk::run(dir, rest)),
             "linger" => crate::forks::fork_and_linger(),
             _ => panic!("{order}"),
         }

@@ -123,6 +123,35 @@ fn a_process_does_not_take_over_another_warehouse_at_the_same_path() {
 }
 
 #[test]
+fn a_backup_that_is_put_in_place_of_an_open_warehouse_is_left_alone() {
+    for is_idle in [true, false] {
+        let (dir, scratch) = (warehouse(), tempfile::tempdir().unwrap());
+        let (backup, old) = (scratch.path().join("backup"), scratch.path().join("old"));
+        options().connect(&dir).unwrap().backup(&backup).unwrap();
+        let (mut owner, mut client) = (Member::join(dir.path()), Member::join(dir.path()));
+        owner.does("append 2; begin; append 3");
+        client.does("begin; append 4");
+        std::fs::rename(&dir, &old).unwrap();
+        std::fs::rename(&backup, &dir).unwrap();
+        options().connect(&dir).unwrap().table("t").unwrap().append(rows(&[5])).unwrap();
+
+        let refusal = options().connect(&old).unwrap_err().to_string();
+        assert!(refusal.contains("has been moved"), "{refusal}");
+        for member in [&mut client, &mut owner] {
+            for order in ["append 6", "commit", "append 7", "ids"].iter().filter(|_| !is_idle) {
+                let refusal = member.ask(order);
+                assert!(refusal.starts_with("Io") && refusal.contains("moved"), "{refusal}");
+            }
+            member.does("forget");
+        }
+        for (dir, expected) in [(dir.path(), [1, 5]), (&old, [1, 2])] {
+            let found = options().connect(dir).unwrap();
+            assert_eq!((ids(&found), found.verify().unwrap().findings.len()), (expected.into(), 0));
+        }
+    }
+}
+
+#[test]
 fn a_commit_whose_answer_was_lost_is_looked_up() {
     let machine = skep_testkit::Machine::default();
     let open = || Manager::open(machine.process(), Arc::new(machine.clone()), &|_| true).unwrap();

@@ -49,8 +49,11 @@ pub(super) fn make(to: &Path) {
 fn leave_no_trace(warehouse: &Path, made_at: &str) {
     for file in files(warehouse) {
         let (name, path) = (file.file_name().unwrap().to_str().unwrap(), warehouse.join(&file));
-        if name.starts_with("LOG") || name.starts_with("OPTIONS") || name == "owner.lock" {
-            // RocksDB's diary and settings, which it never reads, and the last owner's process id.
+        if name.starts_with("LOG")
+            || name.starts_with("OPTIONS")
+            || ["owner.lock", "reserve"].contains(&name)
+        {
+            // RocksDB's diary and settings, which it never reads, the last owner's process id, and room.
             fs::remove_file(path).unwrap();
         } else if file.ends_with("_skep/owner") {
             fs::write(&path, fs::read_to_string(&path).unwrap().replace(made_at, FORMER_PATH))
