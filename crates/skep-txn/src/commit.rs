@@ -60,6 +60,9 @@ pub struct TableChange {
     pub counts: RowCounts,
     /// Whether it overwrote the table as a whole.
     pub replaces_table: bool,
+    /// The partitions that it overwrote by name, whether or not they had or got rows. A path may
+    /// leave levels out, and then stands for every partition that has the others.
+    pub named_partitions: BTreeSet<PartitionPath>,
     /// Whether it conflicts with some rows that others may have added, which only it can tell.
     pub checks_keys: bool,
     /// The partitions that end with the empty base that it wrote in them.
@@ -71,6 +74,11 @@ pub struct TableChange {
 }
 
 impl TableChange {
+    pub(crate) fn names(&self, partition: &str) -> bool {
+        let has = |level| partition.split('/').any(|own| own == level);
+        self.named_partitions.iter().any(|named| named.split('/').all(has))
+    }
+
     pub(crate) fn partitions_with(&self, kind: DirKind) -> BTreeSet<PartitionPath> {
         self.dirs
             .iter()
@@ -243,36 +251,6 @@ impl State {
             })?;
         }
         Ok(has_keys_to_check)
-    }
-
-    fn check_app_version(
-        &self,
-        table: TableId,
-        app: Option<&AppVersion>,
-        snapshot: Seq,
-    ) -> Result<()> {
-        let Some(AppVersion { app_id, version }) = app else { return Ok(()) };
-        let table = self.table(table)?;
-        match table.app_version(&self.store, app_id)?.filter(|last| last >= version) {
-            Some(last) => bail!(
-                AlreadyApplied,
-                "'{app_id}' is at version {last} in {}, so {version} is not new",
-                table.def()?.name
-            ),
-            None => table.check_not_rewound(&self.store, app_id, snapshot),
-        }
-    }
-
-    /// For each table, where the applications are that the commit will move.
-    fn positions_before(&self, request: &CommitRequest) -> Result<BTreeMap<TableId, Positions>> {
-        let of_table = |(id, change): (&TableId, &Arc<TableChange>)| {
-            let (table, rewound) =
-                (self.table(*id)?, change.rewinds.iter().flat_map(Positions::keys));
-            let apps = rewound.chain(request.app.iter().map(|app| &app.app_id));
-            let positions = apps.map(|app| Ok((app.clone(), table.app_version(&self.store, app)?)));
-            Ok((*id, positions.collect::<Result<_>>()?))
-        };
-        request.tables.iter().map(of_table).collect()
     }
 
     pub(crate) fn next_moment(&mut self) -> Moment {

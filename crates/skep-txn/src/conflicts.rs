@@ -53,6 +53,7 @@ impl Table {
         if overwritten.is_empty()
             && change.deleted.is_empty()
             && !change.replaces_table
+            && change.named_partitions.is_empty()
             && !change.checks_keys
         {
             return Ok(false);
@@ -64,20 +65,6 @@ impl Table {
                 && !(commit.inserted_into.is_empty() && commit.overwritten.is_empty());
         }
         Ok(change.checks_keys && rows_were_added)
-    }
-
-    /// Else the input between the two positions would be skipped.
-    pub(crate) fn check_not_rewound(&self, store: &Store, app: &str, snapshot: Seq) -> Result<()> {
-        let mut commits = self.commits_since(store, snapshot)?.into_iter();
-        match commits.find(|it| it.is_restore && it.earlier_positions.contains_key(app)) {
-            Some(restore) => bail!(
-                Conflict,
-                "transaction {} restored {} and rewound '{app}'",
-                restore.txn,
-                self.def()?.name
-            ),
-            None => Ok(()),
-        }
     }
 
     pub(crate) fn check_reads(
@@ -118,9 +105,9 @@ impl Table {
         }
         let mut written =
             commit.inserted_into.iter().chain(&commit.deleted_from).chain(&commit.overwritten);
-        if let Some(partition) =
-            written.find(|partition| change.replaces_table || overwritten.contains(*partition))
-        {
+        if let Some(partition) = written.find(|partition| {
+            change.replaces_table || overwritten.contains(*partition) || change.names(partition)
+        }) {
             bail!(
                 Conflict,
                 "transaction {winner} wrote to {}, which this transaction overwrites",

@@ -7,9 +7,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use skep_core::{Millis, PartitionPath, Result, RowSet, Seq, TableId, TxnId, WriteId, error};
 
-use crate::Manager;
 use crate::store::{Space, Store};
 use crate::table::Table;
+use crate::{AppVersion, Manager, Positions};
 
 /// Keeps one operation from holding the mutex for long.
 const MAX_TRIMMED_AT_ONCE: usize = 10_000;
@@ -48,15 +48,6 @@ impl std::ops::AddAssign for RowCounts {
     }
 }
 
-/// A position in an application's input, which may be committed only once.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct AppVersion {
-    /// The application.
-    pub app_id: String,
-    /// The position.
-    pub version: i64,
-}
-
 /// What one transaction did to one table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CommitRecord {
@@ -92,9 +83,6 @@ pub struct CommitRecord {
     pub is_restore: bool,
 }
 
-/// Applications, each with its position in a table or with none.
-pub type Positions = BTreeMap<String, Option<i64>>;
-
 impl Manager {
     /// The table's durable commit records, newest first.
     pub fn history(&self, table: TableId) -> Result<Vec<CommitRecord>> {
@@ -111,15 +99,6 @@ impl Manager {
             let known = &table.counters.versions;
             let versions = versions.start.max(known.start)..versions.end.min(known.end);
             versions.map(|version| table.commit(&state.store, version)).collect()
-        })
-    }
-
-    /// The last version that an application committed to the table.
-    pub fn app_version(&self, table: TableId, app_id: String) -> Result<Option<i64>> {
-        self.run_synced(|state| {
-            let table = state.table(table)?;
-            table.def()?;
-            Ok((table.app_version(&state.store, &app_id)?, table.counters.last_commit))
         })
     }
 }
@@ -176,18 +155,6 @@ impl Table {
                 self.record.site.location
             )
         })
-    }
-
-    pub(crate) fn app_version(&self, store: &Store, app_id: &str) -> Result<Option<i64>> {
-        store.get(Space::AppVersion.of(self.record.id).text(app_id))
-    }
-
-    pub(crate) fn set_position(&self, store: &mut Store, app_id: &str, position: Option<i64>) {
-        let key = Space::AppVersion.of(self.record.id).text(app_id);
-        match position {
-            Some(version) => store.put(key, &version),
-            None => store.remove(key),
-        }
     }
 
     pub(crate) fn record_commit(

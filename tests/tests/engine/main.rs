@@ -28,6 +28,7 @@ mod repair;
 mod restore;
 mod rows;
 mod second_attempts;
+mod stoppages;
 mod support;
 mod trash;
 mod types;
