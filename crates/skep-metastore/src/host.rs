@@ -57,8 +57,10 @@ impl Host {
             return Ok(answer);
         }
         if request.needs_room() && running.kv.is_frugal() {
-            self.home.reserve.take()?;
-            running.kv.relax()?;
+            let reserve = &self.home.reserve;
+            reserve.take()?;
+            // The reserve may have taken the last of the room.
+            running.kv.relax().inspect_err(|_| reserve.give_up())?;
         }
         // A member whose lock is held needs no heartbeat.
         if matches!(request, Request::TimeOutSessions {}) {

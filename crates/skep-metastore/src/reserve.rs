@@ -12,7 +12,7 @@ use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use skep_core::{Error, ErrorKind, Result, error};
 
 const SIZE: u64 = 1 << 20;
-const STEP: u64 = 16 << 10;
+const STEP: u64 = 4 << 10;
 
 fn is_full(cause: &io::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)

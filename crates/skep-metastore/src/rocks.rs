@@ -134,11 +134,12 @@ impl RocksKv {
 
     /// Lets a frugal store flush and compact again.
     pub(crate) fn relax(&self) -> Result<()> {
-        if self.is_frugal.swap(false, Ordering::Relaxed) && self.can_flush {
+        if self.can_flush {
             let buffer = BUFFER.to_string();
             let usual = [("write_buffer_size", &*buffer), ("disable_auto_compactions", "false")];
             self.db.set_options(&usual).map_err(self.dir.failed())?;
         }
+        self.is_frugal.store(false, Ordering::Relaxed);
         Ok(())
     }
 }

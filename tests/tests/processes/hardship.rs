@@ -110,3 +110,20 @@ fn a_failed_sync_of_the_log_leaves_the_commit_in_doubt_and_then_whole() {
     here.close().unwrap();
     assert!(options().connect(&dir).unwrap().verify().unwrap().findings.is_empty());
 }
+
+#[test]
+fn a_process_that_only_reads_misses_no_commit_while_owners_come_and_go() {
+    let dir = warehouse();
+    chmod(dir.path(), "a+rX");
+    let mut reader = Member::start(dir.path());
+    reader.does("demote");
+    for last in 2..20 {
+        reader.tell("open");
+        options().connect(&dir).unwrap().table("t").unwrap().append(rows(&[last])).unwrap();
+        assert_eq!(reader.answer(), "ok");
+        let seen = reader.ask("ids");
+        let is_up_to = |end| seen == format!("{:?}", Vec::from_iter(1..=end));
+        assert!(is_up_to(last - 1) || is_up_to(last), "{seen} beside the commit of {last}");
+        reader.does("close");
+    }
+}
