@@ -94,6 +94,7 @@ impl RocksKv {
         let baton = open_whole(&dir, &options(), &mark)?.1;
         let mut options = options();
         if is_frugal {
+            sync_logs(path).map_err(home::failed(path))?;
             options.set_write_buffer_size(LARGE_BUFFER);
             options.set_disable_auto_compactions(true);
             let frugal = "allow_fallocate=false;avoid_flush_during_recovery=true";
@@ -142,6 +143,17 @@ impl RocksKv {
         self.is_frugal.store(false, Ordering::Relaxed);
         Ok(())
     }
+}
+
+/// A recovery that flushes nothing goes on from the old logs, whose ends may never have been synced.
+fn sync_logs(store: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(store)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "log") {
+            File::open(path)?.sync_data()?;
+        }
+    }
+    Ok(())
 }
 
 /// Opens the store for reading, unless it has lost writes that were synced.

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use skep::{ErrorKind, TableOptions, Warehouse, WriteMode};
 use skep_sql::Session;
@@ -29,6 +29,17 @@ fn fill(disk: &Path) {
     while file.write_all(&[0; 4096]).is_ok() {}
 }
 
+/// A copy of the open warehouse, with its commits only in a log that ends in a tear.
+fn crash_image(disk: &Path) -> PathBuf {
+    let image = disk.join("image");
+    copy_dir(&disk.join("wh"), &image);
+    let files = fs::read_dir(image.join("_skep/metastore")).unwrap().map(|it| it.unwrap().path());
+    let log = files.filter(|path| path.extension().is_some_and(|it| it == "log")).max().unwrap();
+    let torn = [&[1, 2, 3, 4, 20, 0, 1], &[0xAB; 40][..]].concat();
+    fs::File::options().append(true).open(log).unwrap().write_all(&torn).unwrap();
+    image
+}
+
 /// Runs in the member. `dir` has room for a backup.
 pub(crate) fn run(dir: &Path, story: &str) -> String {
     let disk = dir.join("disk");
@@ -47,7 +58,13 @@ pub(crate) fn run(dir: &Path, story: &str) -> String {
     if story == "VACUUM big RETAIN 0 HOURS" {
         first.table("big").unwrap().overwrite(rows(&[1])).unwrap();
     }
+    let crashed = story.starts_with("DROP").then(|| crash_image(&disk));
     first.close().unwrap();
+    if let Some(image) = crashed {
+        fs::rename(disk.join("wh/_skep/reserve"), image.join("_skep/reserve")).unwrap();
+        fs::remove_dir_all(disk.join("wh")).unwrap();
+        fs::rename(image, disk.join("wh")).unwrap();
+    }
     if story == "no reserve" {
         fs::remove_file(disk.join("wh/_skep/reserve")).unwrap();
     }
