@@ -7,6 +7,8 @@ mod backup;
 mod cat;
 mod export;
 mod failure;
+mod file_format;
+mod import;
 mod inspect;
 mod interrupt;
 mod maintain;
@@ -32,6 +34,7 @@ const AFTER_HELP: &str = "\
 Examples:
   skep sql                                 start the shell
   skep sql 'SELECT * FROM shop.orders'
+  skep import orders.csv --table shop.orders
   skep export shop.orders orders.parquet
   skep inspect shop.orders
 
@@ -52,6 +55,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Sql(sql::SqlCommand),
+    Import(Box<import::Import>),
     Export(export::Export),
     Inspect(inspect::Inspect),
     Audit(audit::Audit),
@@ -72,6 +76,7 @@ impl Command {
     fn run(self, settings: &Settings) -> Result<(), Failure> {
         match self {
             Self::Sql(sql) => sql.run(settings),
+            Self::Import(import) => import.run(settings),
             Self::Export(export) => export.run(settings),
             Self::Inspect(inspect) => inspect.run(settings),
             Self::Audit(audit) => audit.run(settings),

@@ -51,6 +51,11 @@ impl Settings {
         self.options().create(false).background_compaction(false).connect(self.warehouse_path()?)
     }
 
+    /// The warehouse, for a command that writes to it without SQL.
+    pub(crate) fn writable_warehouse(&self, create: bool) -> skep::Result<Warehouse> {
+        self.options().create(create).connect(self.warehouse_path()?)
+    }
+
     /// A session whose statements Ctrl-C cancels. It creates the warehouse only to write to it.
     pub(crate) fn session(&self) -> Result<Session, Failure> {
         let mut session = Session::open(self.warehouse_path()?, self.options())?;

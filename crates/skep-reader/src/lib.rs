@@ -34,3 +34,4 @@ pub use batches::Batches;
 pub use deletes::read_delete_events;
 pub use plan::{ScanPlan, ScanRequest, partitions_ruled_out, plan_scan};
 pub use split::{BatchIter, Split, SplitContext};
+pub use widen::widen;

@@ -5,7 +5,7 @@ use skep_core::{Column, Type, fold_case};
 const MAX_PRECISION: u8 = 38;
 
 /// The narrowest type that both widen to, if there is one.
-pub(crate) fn widen(old: &Type, new: &Type) -> Option<Type> {
+pub fn widen(old: &Type, new: &Type) -> Option<Type> {
     use Type::*;
     let inner =
         |old: &Column, new: &Column| Some(Column { ty: widen(&old.ty, &new.ty)?, ..new.clone() });

@@ -10,11 +10,10 @@ use skep_core::{Storage, bail, error, is_within, join};
 use skep_layout::HIDDEN_DIR;
 use skep_storage::LocalStorage;
 
-use super::writer::FileFormat;
+use super::writer::Form;
 use crate::failure::Failure;
 
 pub(super) struct Destination {
-    pub(super) format: FileFormat,
     /// The file as the user would name it.
     shown: String,
     /// The file, absolute and free of links.
@@ -30,27 +29,24 @@ impl fmt::Display for Destination {
 }
 
 impl Destination {
-    pub(super) fn new(given: &str, format: Option<FileFormat>) -> Result<Self, Failure> {
+    pub(super) fn is_folder(given: &str) -> bool {
+        given.ends_with('/') || Path::new(given).is_dir()
+    }
+
+    pub(super) fn new(given: &str, form: Form) -> Result<Self, Failure> {
         // Renaming onto a device or a pipe would replace it.
-        if given == "-" || fs::metadata(given).is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+        if fs::metadata(given).is_ok_and(|it| !it.is_file() && !it.is_dir()) {
             return Err(Failure::Usage(format!(
-                "'{given}' is not a file or a folder; skep sql --format csv prints rows"
+                "'{given}' is not a file or a folder; - writes to standard output"
             )));
         }
-        let fills_folder = given.ends_with('/') || Path::new(given).is_dir();
-        let (format, shown) = if fills_folder {
-            let format = format.unwrap_or(FileFormat::Parquet);
-            (format, join(given, &format!("part-00000.{}", format.extension())))
-        } else {
-            let unknown = || {
-                Failure::Usage(format!(
-                    "cannot tell the format of '{given}': end it with .parquet, .orc, .csv, .json \
-                     or, for a folder, /; or give --format"
-                ))
-            };
-            (format.or(FileFormat::of_file(Path::new(given))).ok_or_else(unknown)?, given.into())
+        let (fills_folder, suffix) =
+            (Self::is_folder(given), if form.is_gzipped { ".gz" } else { "" });
+        let shown = match fills_folder {
+            true => join(given, &format!("part-00000.{}{suffix}", form.format.name())),
+            false => given.into(),
         };
-        Ok(Self { format, path: LocalStorage.resolve(&shown)?, shown, fills_folder })
+        Ok(Self { path: LocalStorage.resolve(&shown)?, shown, fills_folder })
     }
 
     /// The folders that the file will be in, innermost first. They need not exist.

@@ -1,87 +1,93 @@
 //! One exported file, in any of the formats.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, Write};
 use std::sync::Arc;
 
-use clap::ValueEnum;
 use skep::Result;
 use skep::arrow::array::RecordBatch;
 use skep::arrow::datatypes::{DataType, Field, Schema};
-use skep_core::{Column, Format, Storage, TableDef, TableName, WriteFile, bail, fold_case};
+use skep_core::{Column, Format, TableDef, TableName, bail, error, fold_case, join};
+use skep_import::FileFormat;
 use skep_layout::plain::PlainFileWriter;
 use skep_storage::LocalStorage;
 use skep_text::{Printer, Style};
+use tempfile::TempDir;
 
+use super::gzip::MaybeGzip;
+use crate::failure::Failure;
 use crate::output::column_names;
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(super) enum FileFormat {
-    Parquet,
-    Orc,
-    Csv,
-    #[value(aliases = ["jsonl", "ndjson"])]
-    Json,
+/// How the rows become bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    pub(super) format: FileFormat,
+    pub(super) is_gzipped: bool,
+    pub(super) for_spreadsheet: bool,
 }
 
-impl FileFormat {
-    pub(super) fn of_file(path: &Path) -> Option<Self> {
-        Self::from_str(path.extension()?.to_str()?, true).ok()
-    }
-
-    pub(super) fn extension(self) -> &'static str {
-        match self {
-            Self::Parquet => "parquet",
-            Self::Orc => "orc",
-            Self::Csv => "csv",
-            Self::Json => "json",
+impl Form {
+    /// Parquet or ORC.
+    pub(super) fn columnar(self) -> Option<Format> {
+        match self.format {
+            FileFormat::Parquet => Some(Format::Parquet),
+            FileFormat::Orc => Some(Format::Orc),
+            _ => None,
         }
     }
 }
 
-pub(super) enum FileWriter {
-    Columns(Box<PlainFileWriter>),
-    /// Text can hold types that no column can, such as intervals.
-    Text(Printer<Box<dyn WriteFile>>),
+/// Refuses columns that a reader could not tell apart.
+pub(super) fn check_names(schema: &Schema) -> Result<()> {
+    let mut seen = HashSet::new();
+    match column_names(schema).iter().find(|name| !seen.insert(fold_case(name))) {
+        Some(name) => bail!(Invalid, "two columns are named '{name}'; rename one with AS"),
+        None => Ok(()),
+    }
 }
 
-impl FileWriter {
-    pub(super) fn create(path: &str, format: FileFormat, schema: &Schema) -> Result<Self> {
-        let names = column_names(schema);
-        let mut seen = HashSet::new();
-        if let Some(name) = names.iter().find(|name| !seen.insert(fold_case(name))) {
-            bail!(Invalid, "two columns are named '{name}'; rename one with AS");
-        }
-        let text = |style| -> Result<Self> {
-            Ok(Self::Text(Printer::new(style, names.clone(), LocalStorage.create(path)?)?))
-        };
-        let columns = |format| -> Result<Self> {
-            let table = describe(schema, format)?;
-            let writer = PlainFileWriter::create(Arc::new(LocalStorage), path, &table)?;
-            Ok(Self::Columns(Box::new(writer)))
-        };
-        match format {
-            FileFormat::Parquet => columns(Format::Parquet),
-            FileFormat::Orc => columns(Format::Orc),
-            FileFormat::Csv => text(Style::Csv),
-            FileFormat::Json => text(Style::Json),
-        }
-    }
+/// Creates a Parquet or ORC file, and syncs its bytes. `created` is called before it has any rows.
+pub(super) fn write_columns(
+    path: &str,
+    format: Format,
+    schema: &Schema,
+    mut rows: impl Iterator<Item = Result<RecordBatch>>,
+    created: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let mut writer =
+        PlainFileWriter::create(Arc::new(LocalStorage), path, &describe(schema, format)?)?;
+    created()?;
+    rows.try_for_each(|batch| writer.write(&batch?))?;
+    writer.finish().map(drop)
+}
 
-    pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        match self {
-            Self::Columns(writer) => writer.write(batch),
-            Self::Text(printer) => Ok(printer.write(batch)?),
-        }
+/// Writes the rows in any form, and gives `out` back.
+pub(super) fn write_stream<W: Write>(
+    out: W,
+    form: Form,
+    schema: &Schema,
+    rows: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<W, Failure> {
+    let (mut out, names) = (MaybeGzip::new(out, form.is_gzipped), column_names(schema));
+    if let Some(format) = form.columnar() {
+        let failed = |cause| error!(Io, "cannot use {}: {cause}", std::env::temp_dir().display());
+        let folder = TempDir::with_prefix("skep-export-").map_err(failed)?;
+        let path = join(&folder.path().to_string_lossy(), "rows");
+        write_columns(&path, format, schema, rows, || Ok(()))?;
+        io::copy(&mut File::open(path).map_err(failed)?, &mut out)?;
+        return Ok(out.finish()?);
     }
-
-    /// Ends the file and syncs its bytes.
-    pub(super) fn finish(self) -> Result<()> {
-        match self {
-            Self::Columns(writer) => writer.finish().map(drop),
-            Self::Text(printer) => printer.finish()?.finish(),
-        }
+    // Text can hold types that no column can, such as intervals.
+    let mut printer = match form.format {
+        FileFormat::Json => Printer::new(Style::Json, names, out),
+        FileFormat::Tsv => Printer::export(b'\t', form.for_spreadsheet, names, out),
+        _ => Printer::export(b',', form.for_spreadsheet, names, out),
+    }?;
+    for batch in rows {
+        printer.write(&batch?)?;
     }
+    Ok(printer.finish()?.finish()?)
 }
 
 /// The table that a file of these rows would belong to. A bare `NULL` is taken for a string.

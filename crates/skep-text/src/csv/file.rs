@@ -12,6 +12,7 @@ const BATCH_BYTES: usize = 16 << 20;
 
 pub(super) struct CsvFile<R> {
     scanner: Scanner<R>,
+    options: CsvOptions,
     /// 0 if the file has no lines.
     pub(super) width: usize,
     /// The rows last read.
@@ -26,7 +27,8 @@ impl<R: BufRead> CsvFile<R> {
     /// Reads up to the first line that is not blank. Only a file that has no header and is
     /// known to have `one_column` can start with a blank row.
     pub(super) fn open(input: R, options: &CsvOptions, one_column: bool) -> Result<Self> {
-        let (mut scanner, mut rows) = (Scanner::new(input, options.clone())?, Cells::default());
+        let mut scanner = Scanner::new(input, options.dialect(), options.skipped_lines.into())?;
+        let mut rows = Cells::default();
         let mut width = scanner.next_row(&mut rows)?;
         while width == 1 && (options.header || !one_column) && rows.pop_blank() {
             width = scanner.next_row(&mut rows)?;
@@ -47,12 +49,13 @@ impl<R: BufRead> CsvFile<R> {
                 bail!(Invalid, "its header has NUL bytes, so it is not CSV text in UTF-8");
             }
         }
-        Ok(Self { scanner, width, rows, is_used: options.header, likely_delimiter })
+        let (is_used, options) = (options.header, options.clone());
+        Ok(Self { scanner, options, width, rows, is_used, likely_delimiter })
     }
 
     /// The header's names, or made-up ones.
     pub(super) fn names(&self) -> Vec<String> {
-        match self.scanner.options.header {
+        match self.options.header {
             true => self.scanner.names.clone(),
             false => (0..self.width).map(unnamed).collect(),
         }
@@ -82,7 +85,7 @@ impl<R: BufRead> CsvFile<R> {
                 1 if self.rows.pop_blank() => {}
                 count => {
                     let line = self.rows.cells[self.rows.cells.len() - count].line;
-                    let model = if self.scanner.options.header { "header" } else { "first line" };
+                    let model = if self.options.header { "header" } else { "first line" };
                     bail!(
                         Invalid,
                         "{}: the line has {count} field{}, but the {model} has {}",
@@ -100,7 +103,7 @@ impl<R: BufRead> CsvFile<R> {
     pub(super) fn column(&self, index: usize) -> impl Iterator<Item = Option<&str>> {
         self.rows.cells.iter().skip(index).step_by(self.width.max(1)).map(|cell| {
             let text = self.rows.text(cell);
-            let is_null = text.is_empty() || text == self.scanner.options.null_value;
+            let is_null = text.is_empty() || text == self.options.null_value;
             (cell.is_quoted || !is_null).then_some(text)
         })
     }
@@ -112,6 +115,6 @@ impl<R: BufRead> CsvFile<R> {
 }
 
 /// Spark's name for a column that has none.
-fn unnamed(index: usize) -> String {
+pub fn unnamed(index: usize) -> String {
     format!("_c{index}")
 }

@@ -1,20 +1,14 @@
-//! The columns of CSV files, from every one of their values. A column is a string unless another
-//! type holds all of them with nothing lost, such as the zeros of `007`.
+//! The columns of CSV files, from every one of their values.
 
 use std::collections::HashSet;
 use std::io::BufRead;
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, TimeUnit};
+use arrow::datatypes::Field;
 use skep_core::{Result, bail, fold_case};
 
 use super::file::CsvFile;
 use crate::CsvOptions;
-use crate::parse::scalar::{self, DATE_LENGTH, Number};
-
-/// A double needs no more digits than this to be printed exactly.
-const DOUBLE_DIGITS: usize = 17;
-/// A double holds every whole number of this many digits.
-const DOUBLE_WHOLE_DIGITS: usize = 15;
+use crate::guess::Guess;
 
 /// The columns of the files seen so far.
 #[derive(Default)]
@@ -54,112 +48,5 @@ impl CsvSchema {
     /// The columns in the order in which they were first seen. All accept NULL.
     pub fn fields(&self) -> Vec<Field> {
         self.columns.iter().map(|(name, guess)| Field::new(name, guess.data_type(), true)).collect()
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Guess {
-    Nothing,
-    Boolean,
-    Number(Digits),
-    Date,
-    Timestamp,
-    Instant,
-    Text,
-}
-
-/// What a type needs to hold some numbers.
-#[derive(Clone, Copy, Default)]
-struct Digits {
-    whole: usize,
-    fraction: usize,
-    exceeds_bigint: bool,
-    exceeds_double: bool,
-    /// Whether one has an exponent or is not finite.
-    needs_double: bool,
-}
-
-impl Guess {
-    fn of(text: &str) -> Self {
-        let is = |word: &str| word.eq_ignore_ascii_case(text);
-        match Number::split(text) {
-            _ if text.is_empty() => Self::Nothing,
-            Some(number) => Digits::of(text, &number).map_or(Self::Text, Self::Number),
-            None if is("true") || is("false") => Self::Boolean,
-            None if scalar::float::<f64>(text).is_some() => {
-                Self::Number(Digits { needs_double: true, ..Digits::default() })
-            }
-            None if scalar::timestamp(text).is_none() => Self::Text,
-            None if text.len() == DATE_LENGTH => Self::Date,
-            None if scalar::has_zone(text) => Self::Instant,
-            None => Self::Timestamp,
-        }
-    }
-
-    fn and(self, other: Self) -> Self {
-        use Guess::*;
-        match (self, other) {
-            (Nothing, any) | (any, Nothing) => any,
-            (Number(ours), Number(theirs)) => Number(ours.and(theirs)),
-            (Boolean, Boolean) | (Date, Date) | (Instant, Instant) => self,
-            (Date | Timestamp, Date | Timestamp) => Timestamp,
-            _ => Text,
-        }
-    }
-
-    fn data_type(self) -> DataType {
-        match self {
-            Self::Nothing | Self::Text => DataType::Utf8,
-            Self::Boolean => DataType::Boolean,
-            Self::Number(digits) => digits.data_type(),
-            Self::Date => DataType::Date32,
-            Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
-            Self::Instant => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-        }
-    }
-}
-
-impl Digits {
-    /// `None` for what is more likely a code or a telephone number.
-    fn of(text: &str, number: &Number<'_>) -> Option<Self> {
-        let (whole, fraction) = (number.whole.len(), number.fraction.len());
-        if text.starts_with('+') || whole > 1 && number.whole.starts_with('0') {
-            return None;
-        }
-        if number.exponent.is_some() {
-            let underflows = |value: &f64| *value == 0.0 && number.significant().next().is_some();
-            scalar::float::<f64>(text).filter(|value| !underflows(value))?;
-            return Some(Self { needs_double: true, ..Self::default() });
-        }
-        Some(Self {
-            whole,
-            fraction,
-            exceeds_bigint: fraction > 0 || scalar::integer::<i64>(text).is_none(),
-            exceeds_double: whole > DOUBLE_WHOLE_DIGITS
-                || number.significant().count() > DOUBLE_DIGITS,
-            needs_double: false,
-        })
-    }
-
-    fn and(self, other: Self) -> Self {
-        Self {
-            whole: self.whole.max(other.whole),
-            fraction: self.fraction.max(other.fraction),
-            exceeds_bigint: self.exceeds_bigint || other.exceeds_bigint,
-            exceeds_double: self.exceeds_double || other.exceeds_double,
-            needs_double: self.needs_double || other.needs_double,
-        }
-    }
-
-    fn data_type(self) -> DataType {
-        let fits_decimal = self.whole + self.fraction <= DECIMAL128_MAX_PRECISION.into();
-        match self {
-            Self { exceeds_bigint: false, needs_double: false, .. } => DataType::Int64,
-            Self { exceeds_double: false, .. } => DataType::Float64,
-            Self { needs_double: false, .. } if fits_decimal => {
-                DataType::Decimal128(DECIMAL128_MAX_PRECISION, self.fraction as i8)
-            }
-            _ => DataType::Utf8,
-        }
     }
 }

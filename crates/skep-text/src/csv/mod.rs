@@ -6,6 +6,8 @@ mod options;
 mod reader;
 mod scanner;
 
+pub use file::unnamed;
 pub use infer::CsvSchema;
-pub use options::{CsvOptions, check_options};
+pub use options::{CsvOptions, character, check_options};
 pub use reader::CsvReader;
+pub use scanner::{Cell, Cells, Dialect, MAX_ROW_BYTES, Scanner};

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 use skep_core::{Format, Result, bail, error, fold_case};
 
+use super::Dialect;
+
 const SKIP_OPTION: &str = "skip.header.line.count";
 const KNOWN: &str = "header, sep, delimiter, field.delim, quote, escape, nullValue, inferSchema";
 
@@ -78,6 +80,17 @@ impl CsvOptions {
         Ok(parsed)
     }
 
+    pub(super) fn dialect(&self) -> Dialect {
+        Dialect {
+            delimiter: self.delimiter,
+            quote: self.quote,
+            escape: self.escape,
+            trims: false,
+            quote_advice: "come after the character in the option 'escape'",
+            encoding_advice: "save the file in that encoding",
+        }
+    }
+
     fn apply(&mut self, name: &str, value: &str) -> Result<()> {
         let boolean = || {
             fold_case(value.trim()).parse().map_err(|_| error!(Invalid, "expected true or false"))
@@ -122,7 +135,7 @@ impl CsvOptions {
 }
 
 /// One ASCII character, or none. SQL leaves escapes such as `\t`, `\001` and `\u0001` as typed.
-fn character(text: &str) -> Result<Option<u8>> {
+pub fn character(text: &str) -> Result<Option<u8>> {
     let byte = match text.as_bytes() {
         [] => return Ok(None),
         [byte] | [b'\\', byte @ (b'\\' | b'"' | b'\'')] => Some(*byte),

@@ -5,28 +5,32 @@ pub(crate) mod scalar;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, StringArray};
+use arrow::array::{
+    ArrayRef, BinaryArray, BooleanArray, PrimitiveBuilder, StringArray, StringBuilder,
+};
 use arrow::datatypes::*;
 use skep_core::{Column, Error, Result, Type, error};
 
 const SHOWN_CHARACTERS: usize = 60;
 
 /// The index of the first text that is no value of its type.
-pub(crate) struct Misfit(pub(crate) usize);
+pub struct Misfit(pub usize);
 
 /// An array of the one value that `text` spells. `None` is NULL.
 pub fn parse_value(column: &Column, text: Option<&str>) -> Result<ArrayRef> {
     parse(column, &[text]).map_err(|_| misfit_error(column, text))
 }
 
-pub(crate) fn shortened(text: &str) -> String {
+/// As much of a text as a message shows.
+pub fn shortened(text: &str) -> String {
     match text.char_indices().nth(SHOWN_CHARACTERS) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),
     }
 }
 
-pub(crate) fn misfit_error(column: &Column, text: Option<&str>) -> Error {
+/// Says why `text` is no value of the column.
+pub fn misfit_error(column: &Column, text: Option<&str>) -> Error {
     let Some(text) = text.filter(|text| !text.trim_ascii().is_empty()) else {
         return error!(Invalid, "it is NOT NULL, but a value is NULL");
     };
@@ -42,11 +46,17 @@ pub(crate) fn misfit_error(column: &Column, text: Option<&str>) -> Error {
     error!(Invalid, "'{}' does not fit {}{form}", shortened(text), column.ty)
 }
 
-pub(crate) fn parse(column: &Column, texts: &[Option<&str>]) -> Result<ArrayRef, Misfit> {
+/// The values that `texts` spell. `None` is NULL.
+pub fn parse(column: &Column, texts: &[Option<&str>]) -> Result<ArrayRef, Misfit> {
     let field = column.field();
     let ty = field.data_type();
     let values: ArrayRef = match &column.ty {
-        Type::String | Type::Varchar(_) => Arc::new(StringArray::from_iter(texts)),
+        Type::String | Type::Varchar(_) => {
+            let bytes = texts.iter().flatten().map(|text| text.len()).sum();
+            let mut strings = StringBuilder::with_capacity(texts.len(), bytes);
+            strings.extend(texts.iter().copied());
+            Arc::new(strings.finish())
+        }
         Type::Char(_) => Arc::new(StringArray::from_iter(
             texts.iter().map(|text| text.map(|text| text.trim_end_matches(' '))),
         )),
@@ -82,15 +92,21 @@ pub(crate) fn parse(column: &Column, texts: &[Option<&str>]) -> Result<ArrayRef,
 }
 
 /// Spaces around a value do not count, and a text of nothing else is NULL.
+#[inline]
+fn one<'a, T>(
+    row: usize,
+    text: Option<&'a str>,
+    parse: impl Fn(&'a str) -> Option<T>,
+) -> Result<Option<T>, Misfit> {
+    let text = text.map(str::trim_ascii).filter(|text| !text.is_empty());
+    text.map(|text| parse(text).ok_or(Misfit(row))).transpose()
+}
+
 fn each<'a, T>(
     texts: &[Option<&'a str>],
     parse: impl Fn(&'a str) -> Option<T>,
 ) -> Result<Vec<Option<T>>, Misfit> {
-    let values = texts.iter().enumerate().map(|(row, text)| {
-        let text = text.map(str::trim_ascii).filter(|text| !text.is_empty());
-        text.map(|text| parse(text).ok_or(Misfit(row))).transpose()
-    });
-    values.collect()
+    texts.iter().enumerate().map(|(row, text)| one(row, *text, &parse)).collect()
 }
 
 fn primitives<T: ArrowPrimitiveType>(
@@ -98,6 +114,9 @@ fn primitives<T: ArrowPrimitiveType>(
     data_type: &DataType,
     parse: impl Fn(&str) -> Option<T::Native>,
 ) -> Result<ArrayRef, Misfit> {
-    let values = PrimitiveArray::<T>::from_iter(each(texts, parse)?);
-    Ok(Arc::new(values.with_data_type(data_type.clone())))
+    let mut values = PrimitiveBuilder::<T>::with_capacity(texts.len());
+    for (row, text) in texts.iter().enumerate() {
+        values.append_option(one(row, *text, &parse)?);
+    }
+    Ok(Arc::new(values.finish().with_data_type(data_type.clone())))
 }

@@ -7,37 +7,18 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, ListArray, MapArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::Field;
-use serde::de::IgnoredAny;
 use skep_core::{Column, fold_case};
 
 use super::{Misfit, each, parse};
+use crate::json;
 
 /// A value's text, or `None` for NULL.
 type Text<'a> = Option<Cow<'a, str>>;
 
-/// Takes one JSON value off the front of `rest`, and the punctuation before it.
-fn take<'a>(rest: &mut &'a str) -> Option<Text<'a>> {
-    let start = rest.get(1..)?.trim_ascii_start();
-    let mut values = serde_json::Deserializer::from_str(start).into_iter::<IgnoredAny>();
-    values.next()?.ok()?;
-    let (json, after) = start.split_at_checked(values.byte_offset())?;
-    *rest = after.trim_ascii_start();
-    Some(match json {
-        "null" => None,
-        _ if json.starts_with('"') => Some(Cow::Owned(serde_json::from_str(json).ok()?)),
-        _ => Some(json.into()),
-    })
-}
-
 /// An array's items, or an object's keys and values in turn.
 fn members(json: &str, opening: char) -> Option<Vec<Text<'_>>> {
-    serde_json::from_str::<IgnoredAny>(json).ok()?;
-    let is_empty = json.strip_prefix(opening)?.trim_ascii_start().len() == 1;
-    let (mut rest, mut members) = (json, Vec::new());
-    while !is_empty && rest.len() > 1 {
-        members.push(take(&mut rest)?);
-    }
-    Some(members)
+    let members = json::members(json.starts_with(opening).then_some(json)?)?;
+    Some(members.into_iter().map(|member| member.text).collect())
 }
 
 /// The members of each row.

@@ -4,10 +4,12 @@ use std::str::FromStr;
 
 use arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, Date32Type};
-use chrono::Utc;
+use chrono::{NaiveDate, Utc};
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 pub(crate) const DATE_LENGTH: usize = "2026-10-09".len();
+/// A BIGINT holds every number of this many digits.
+pub(crate) const BIGINT_DIGITS: usize = 18;
 const MINUTE_LENGTH: usize = "2026-10-09 08:30".len();
 
 pub(crate) fn boolean(text: &str) -> Option<bool> {
@@ -39,16 +41,20 @@ pub(crate) struct Number<'a> {
 }
 
 impl<'a> Number<'a> {
+    #[inline]
     pub(crate) fn split(text: &'a str) -> Option<Self> {
-        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
-        let (digits, exponent) = match unsigned.split_once(['e', 'E']) {
-            Some((digits, exponent)) => (digits, Some(exponent.parse().ok()?)),
-            None => (unsigned, None),
+        let leading_digits =
+            |text: &'a str| text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+        let is_signed = matches!(text.as_bytes().first(), Some(b'-' | b'+'));
+        let (whole, rest) = leading_digits(&text[is_signed.into()..]);
+        let (fraction, rest) = rest.strip_prefix('.').map_or(("", rest), leading_digits);
+        let exponent = match rest.as_bytes().first() {
+            None => None,
+            Some(b'e' | b'E') => Some(rest[1..].parse().ok()?),
+            Some(_) => return None,
         };
-        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
         let number = Self { is_negative: text.starts_with('-'), whole, fraction, exponent };
-        let has_digits = number.digits().next().is_some();
-        (has_digits && number.digits().all(|digit| digit.is_ascii_digit())).then_some(number)
+        (whole.len() + fraction.len() > 0).then_some(number)
     }
 
     fn digits(&self) -> impl DoubleEndedIterator<Item = u8> {
@@ -69,6 +75,19 @@ impl<'a> Number<'a> {
 /// The unscaled value.
 pub(crate) fn decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
     let number = Number::split(text)?;
+    let (whole, fraction) = (number.whole.len(), number.fraction.len());
+    let places = usize::try_from(scale).ok()?;
+    let surely_fits = fraction <= places && whole + places <= BIGINT_DIGITS.min(precision.into());
+    let unscaled = if surely_fits && number.exponent.is_none() {
+        let digits = number.digits().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+        (digits * 10i64.pow((places - fraction) as u32)).into()
+    } else {
+        magnitude(&number, precision, scale)?
+    };
+    Some(if number.is_negative { -unscaled } else { unscaled })
+}
+
+fn magnitude(number: &Number<'_>, precision: u8, scale: i8) -> Option<i128> {
     let digits = number
         .significant()
         .try_fold(0i128, |sum, digit| sum.checked_mul(10)?.checked_add((digit - b'0').into()))?;
@@ -79,8 +98,7 @@ pub(crate) fn decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
         - number.fraction.len() as i64
         + number.trailing_zeros() as i64;
     let unscaled = digits.checked_mul(10i128.checked_pow(shift.try_into().ok()?)?)?;
-    let signed = if number.is_negative { -unscaled } else { unscaled };
-    (unscaled < 10i128.checked_pow(precision.into())?).then_some(signed)
+    (unscaled < 10i128.checked_pow(precision.into())?).then_some(unscaled)
 }
 
 pub(crate) fn hexadecimal(text: &str) -> Option<Vec<u8>> {
@@ -89,8 +107,23 @@ pub(crate) fn hexadecimal(text: &str) -> Option<Vec<u8>> {
     text.as_bytes().chunks(2).map(byte).collect()
 }
 
+/// Days since 1970, for exactly the form `2026-10-09`.
+#[inline]
+pub(crate) fn iso_date(text: &str) -> Option<i32> {
+    let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text.as_bytes() else { return None };
+    let pair = |tens: u8, ones: u8| {
+        let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
+        (tens < 10 && ones < 10).then(|| u32::from(tens * 10 + ones))
+    };
+    let year = pair(y1, y2)? * 100 + pair(y3, y4)?;
+    Some(NaiveDate::from_ymd_opt(year as i32, pair(m1, m2)?, pair(d1, d2)?)?.to_epoch_days())
+}
+
 /// Also a timestamp at midnight.
 pub(crate) fn date(text: &str) -> Option<i32> {
+    if let Some(days) = iso_date(text) {
+        return Some(days);
+    }
     if text.len() <= DATE_LENGTH || text.starts_with(['+', '-']) {
         return Date32Type::parse(text);
     }

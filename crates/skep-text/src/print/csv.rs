@@ -9,8 +9,8 @@ use crate::parse::shortened;
 use crate::value::spell;
 
 pub(super) struct Csv {
-    options: CsvOptions,
-    names: Vec<String>,
+    pub(super) options: CsvOptions,
+    pub(super) names: Vec<String>,
 }
 
 impl Csv {
@@ -44,11 +44,22 @@ impl Csv {
     }
 
     fn write_field(&self, out: &mut dyn Write, index: usize, text: Option<&str>) -> io::Result<()> {
+        self.write_quoted_if(false, out, index, text)
+    }
+
+    /// Also quotes a text that has to be.
+    pub(super) fn write_quoted_if(
+        &self,
+        is_wanted: bool,
+        out: &mut dyn Write,
+        index: usize,
+        text: Option<&str>,
+    ) -> io::Result<()> {
         if index > 0 {
             out.write_all(&[self.options.delimiter])?;
         }
         let Some(text) = text else { return out.write_all(self.options.null_value.as_bytes()) };
-        if !self.needs_quotes(text) {
+        if !is_wanted && !self.needs_quotes(text) {
             return out.write_all(text.as_bytes());
         }
         let Some(quote) = self.options.quote else {

@@ -1,6 +1,7 @@
 //! The formats in which rows are printed. Each holds a bounded number of rows in memory.
 
 mod csv;
+pub(crate) mod export;
 mod json;
 mod table;
 
@@ -60,6 +61,19 @@ impl<W: Write> Printer<W> {
     pub fn csv(options: &CsvOptions, names: Vec<String>, out: W) -> io::Result<Self> {
         let (mut out, columns) = (BufWriter::with_capacity(BUFFER_BYTES, out), names.len());
         let layout = Box::new(csv::Csv::start(&mut out, options.clone(), names)?);
+        Ok(Self { out, layout, columns })
+    }
+
+    /// Starts a CSV file in which an import takes nothing for a title, an empty row or a total. For a
+    /// spreadsheet, it has a byte order mark and no text that would be run as a formula.
+    pub fn export(
+        delimiter: u8,
+        for_spreadsheet: bool,
+        names: Vec<String>,
+        out: W,
+    ) -> io::Result<Self> {
+        let (mut out, columns) = (BufWriter::with_capacity(BUFFER_BYTES, out), names.len());
+        let layout = Box::new(export::Export::start(&mut out, delimiter, for_spreadsheet, names)?);
         Ok(Self { out, layout, columns })
     }
 
