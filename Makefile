@@ -53,6 +53,12 @@ startup: setup
 	cargo build $(CARGO_FLAGS) --release --bin skep
 	$$(scripts/python-env.sh) scripts/startup.py $${CARGO_TARGET_DIR:-target}/release/skep
 
+## Times the import of a 5 GB CSV file against DuckDB, and measures its peak memory. Needs 9 GB in TMPDIR.
+.PHONY: import-bench
+import-bench: setup
+	cargo build $(CARGO_FLAGS) --release --bin skep
+	$$(scripts/python-env.sh) scripts/import_bench.py $${CARGO_TARGET_DIR:-target}/release/skep
+
 ## Eight processes move money between two tables through 500 kills.
 kills: setup
 	SKEP_KILLS=500 cargo test $(CARGO_FLAGS) --test processes bank -- --nocapture

@@ -1,10 +1,12 @@
 //! `skep export`: what it writes, and where it will not.
 
 use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::thread::sleep;
 use std::time::Duration;
 
+use flate2::read::GzDecoder;
 use rustix::fs::{CWD, Mode, mkfifoat};
 
 use crate::desk::*;
@@ -156,4 +158,46 @@ fn nothing_is_written_in_a_table_or_a_warehouse() {
     success(dir.run(&["export", "v", "plain.csv"]));
     assert_eq!(dir.query("SELECT n FROM plain"), ["1"]);
     assert!(dir.records(&["audit"], 0).is_empty());
+}
+
+#[test]
+fn a_spreadsheet_gets_no_formula() {
+    let query = "SELECT -1 AS `=n`, s FROM (VALUES ('=1+1'), ('+1'), ('-x'), ('@a'), ('\t=b'), ('a;=c'), ('it''s')) AS t(s)";
+    let printed = success(Dir::new().run(&["export", query, "-", "--spreadsheet"]));
+    let expected =
+        "\u{feff}\"'=n\",s\n-1,'=1+1\n-1,'+1\n-1,'-x\n-1,'@a\n-1,\"'\t=b\"\n-1,\"a;=c\"\n-1,it's\n";
+    assert_eq!(printed, expected);
+}
+
+#[test]
+fn a_row_of_nulls_is_told_from_an_empty_one_or_warned_of() {
+    let dir = Dir::new();
+    let export = |ty| {
+        dir.run(&[
+            "export",
+            &format!("SELECT CAST(NULL AS STRING) AS a, CAST(NULL AS {ty}) AS b"),
+            "-",
+        ])
+    };
+    assert_eq!(success(export("INT")), "a,b\n,\"\"\n");
+    let strings = export("STRING");
+    assert_ended(&strings, 0, &["warning: ", "--keep-empty-rows"]);
+    assert_eq!(stdout(&strings), "a,b\n,\n");
+}
+
+#[test]
+fn a_failure_leaves_gzipped_output_unfinished() {
+    let failing = "SELECT 1 / (50000 - value) AS n FROM generate_series(1, 60000)";
+    let output = Dir::new().run(&["export", failing, "-", "--gzip"]);
+    assert_ended(&output, 1, &["zero"]);
+    assert!(io::read_to_string(GzDecoder::new(&output.stdout[..])).is_err());
+}
+
+#[test]
+fn a_closed_pipe_ends_an_export_quietly() {
+    let dir = Dir::new();
+    let mut skep = dir.start(&["export", ENDLESS, "-"]);
+    assert_eq!(skep.line(), "value");
+    let ended = skep.close_output().wait();
+    assert_eq!((ended.status.code(), &*stderr(&ended)), (Some(0), ""));
 }

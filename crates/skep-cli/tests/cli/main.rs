@@ -9,6 +9,8 @@ mod desk;
 mod errors;
 mod export;
 mod formats;
+mod guide;
+mod import;
 mod layouts;
 mod library;
 mod odd_names;
