@@ -170,7 +170,7 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
         if entry.path().is_dir() && !entry.file_name().as_encoded_bytes().starts_with(b".") {
             bail!(
                 Invalid,
-                "it holds the folder {}; name the files, or read it with CREATE TABLE … USING … LOCATION",
+                "it holds the folder {}; for partitions, use CREATE TABLE … USING … LOCATION and INSERT … SELECT",
                 entry.file_name().display()
             );
         }

@@ -1,14 +1,17 @@
 //! The type of a column of texts. It is a string unless another type holds all of them with nothing
 //! lost, such as the zeros of `007`.
 
+use std::fmt;
+use std::io::{Cursor, Write};
+
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 
 use crate::parse::scalar::{self, BIGINT_DIGITS, DATE_LENGTH, Number};
 
 /// A double needs no more digits than this to be printed exactly.
 const DOUBLE_DIGITS: usize = 17;
-/// A double holds every whole number of this many digits.
-const DOUBLE_WHOLE_DIGITS: usize = 15;
+/// A double holds every number of this many digits.
+const DOUBLE_SURE_DIGITS: usize = 15;
 
 /// The narrowest type that holds some values.
 #[derive(Clone, Copy, Default)]
@@ -98,8 +101,8 @@ impl Digits {
             fraction,
             exceeds_bigint: fraction > 0
                 || whole > BIGINT_DIGITS && scalar::integer::<i64>(text).is_none(),
-            exceeds_double: whole > DOUBLE_WHOLE_DIGITS
-                || whole + fraction > DOUBLE_DIGITS && number.significant().count() > DOUBLE_DIGITS,
+            exceeds_double: whole > DOUBLE_SURE_DIGITS
+                || whole + fraction > DOUBLE_SURE_DIGITS && !is_of_a_double(text, number),
             needs_double: false,
         })
     }
@@ -125,5 +128,23 @@ impl Digits {
             }
             _ => DataType::Utf8,
         }
+    }
+}
+
+/// Whether the nearest double prints with the same digits, in its shortest form or rounded to as many.
+fn is_of_a_double(text: &str, number: &Number<'_>) -> bool {
+    let prints_alike = |printed: fmt::Arguments<'_>| {
+        let mut buffer = Cursor::new([0; 32]);
+        buffer.write_fmt(printed).ok()?;
+        let printed = str::from_utf8(&buffer.get_ref()[..buffer.position() as usize]).ok()?;
+        Number::split(printed)?.significant().eq(number.significant()).then_some(())
+    };
+    match number.significant().count() {
+        ..=DOUBLE_SURE_DIGITS => true,
+        digits @ ..=DOUBLE_DIGITS => text.parse().is_ok_and(|value: f64| {
+            let rounded = || prints_alike(format_args!("{value:.*e}", digits - 1));
+            prints_alike(format_args!("{value:e}")).or_else(rounded).is_some()
+        }),
+        _ => false,
     }
 }

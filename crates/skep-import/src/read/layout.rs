@@ -9,66 +9,22 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 use skep_core::{Result, bail};
-use skep_text::parts::{Cells, DELIMITERS, Dialect, Scanner, shortened};
+use skep_text::parts::{Cells, DELIMITERS, Dialect, Scanner};
 
 use super::ENCODING_ADVICE;
+use super::row::{Row, are_values};
 use crate::names::loose;
-use crate::spelling::is_value;
 use crate::{FileFormat, Import};
 
 const SAMPLE_ROWS: usize = 200;
 /// No UTF-8 text has this byte, so each line is one field.
 const NO_DELIMITER: u8 = 0xff;
-/// Columns are often named for years.
-const YEARS: std::ops::RangeInclusive<u16> = 1900..=2100;
 
 pub(super) struct Layout {
     pub(super) dialect: Dialect,
     /// The lines before the header, or before the rows if there is none.
     pub(super) skipped_lines: u64,
     pub(super) notes: Vec<String>,
-}
-
-/// A line that is not empty.
-struct Row {
-    line: u64,
-    /// Each field's text, and whether it is in quotes.
-    fields: Vec<(String, bool)>,
-}
-
-impl Row {
-    fn has(&self, index: usize) -> bool {
-        self.fields.get(index).is_some_and(|(text, _)| !text.trim().is_empty())
-    }
-
-    fn filled(&self) -> usize {
-        (0..self.fields.len()).filter(|index| self.has(*index)).count()
-    }
-
-    fn has_value(&self, index: usize) -> bool {
-        self.fields.get(index).is_some_and(|(text, _)| is_value(text))
-    }
-
-    /// Whether the field is a number or a date that is no likely name for the column of `below`.
-    fn is_datum(&self, index: usize, below: &[Row]) -> bool {
-        let is_quoted = |row: &Row| row.fields.get(index).is_some_and(|(_, is_quoted)| *is_quoted);
-        self.has_value(index)
-            && !self.fields[index].0.trim().parse().is_ok_and(|year| YEARS.contains(&year))
-            && (!is_quoted(self) || below.iter().any(|row| row.has_value(index) && is_quoted(row)))
-    }
-
-    /// Such as `# Source: sales` or `Exported:,2026-10-09`.
-    fn is_remark(&self, width: usize) -> bool {
-        let Some((first, false)) = self.fields.first() else { return false };
-        first.starts_with('#') && self.fields.len() != width
-            || first.trim_end().ends_with(':') && self.filled() <= 2
-    }
-
-    fn shown(&self) -> String {
-        shortened(
-            &self.fields.iter().map(|(text, _)| text.trim()).filter(|it| !it.is_empty()).join(", "),
-        )
-    }
 }
 
 /// The first lines, as one delimiter cuts them.
@@ -126,6 +82,15 @@ impl Trial {
             2 * alike > below.len() && !(0..width).any(|index| row.is_datum(index, below))
         };
         match &self.rows[full..] {
+            // A title can have a comma in it.
+            [title, row, below @ ..]
+                if title.line + 1 < row.line
+                    && is_full(row)
+                    && below.first().is_some_and(|next| next.line == row.line + 1)
+                    && row.names_values(below) =>
+            {
+                full + 1
+            }
             [row, below @ ..] if is_names(row, below) => full,
             _ => {
                 let above = self.rows[..full].iter().enumerate().rev();
@@ -152,11 +117,7 @@ impl Trial {
     /// Refuses a header that could be a row, or that rows could be taken for a title above.
     fn check_header(&self) -> Result<()> {
         let (above, [header, below @ ..]) = self.rows.split_at(self.header) else { return Ok(()) };
-        let has_values = |index: &usize| {
-            let mut rows = below.iter().filter(|row| row.has(*index)).peekable();
-            rows.peek().is_some() && rows.all(|row| row.has_value(*index))
-        };
-        let typed = Vec::from_iter((0..self.width()).filter(has_values));
+        let typed = Vec::from_iter((0..self.width()).filter(|index| are_values(below, *index)));
         let starts_like_a_row = match below {
             [] => (0..self.width()).any(|index| header.is_datum(index, below)),
             _ => {
@@ -174,23 +135,30 @@ impl Trial {
                 header.line - 1
             );
         }
-        let Some((first, last)) = above.first().zip(above.last()) else { return Ok(()) };
-        let is_set_apart = last.line + 1 < header.line
-            || last.is_remark(self.width())
-            || self.width() > 2 && above.iter().all(|row| row.filled() == 1);
-        if !is_set_apart && typed.is_empty() {
-            bail!(
-                Invalid,
-                "the header may be line {} ({}) or line {} ({}); give --skip {} or --skip {}",
-                first.line,
-                first.shown(),
-                header.line,
-                header.shown(),
-                first.line - 1,
-                header.line - 1
-            );
-        }
-        Ok(())
+        let is_set_apart = |last: &Row| {
+            last.line + 1 < header.line
+                || last.is_remark(self.width())
+                || self.width() > 2 && above.iter().all(|row| row.filled() == 1)
+        };
+        let (first, second) = match (above, below) {
+            ([.., last], _) if !is_set_apart(last) && !header.names_values(below) => {
+                (&above[0], header)
+            }
+            (_, [next, ..]) if self.width() > 1 && 2 * header.filled() < next.filled() => {
+                (header, next)
+            }
+            _ => return Ok(()),
+        };
+        bail!(
+            Invalid,
+            "the header may be line {} ({}) or line {} ({}); give --skip {} or --skip {}",
+            first.line,
+            first.shown(),
+            second.line,
+            second.shown(),
+            first.line - 1,
+            second.line - 1
+        )
     }
 }
 

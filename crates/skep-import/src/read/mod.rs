@@ -5,6 +5,7 @@ mod csv;
 mod footer;
 mod json;
 mod layout;
+mod row;
 
 use std::sync::Arc;
 

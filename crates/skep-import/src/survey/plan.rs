@@ -14,7 +14,6 @@ use crate::{Options, names};
 
 /// The rows that an import is about to write. Its names are spelt as in those rows.
 #[derive(PartialEq)]
-#[allow(missing_docs, reason = "the last three are the flags' columns")]
 pub struct Plan {
     pub(super) targets: Vec<usize>,
     pub(super) columns: Vec<Column>,
@@ -24,8 +23,11 @@ pub struct Plan {
     pub added: Vec<Column>,
     /// Whether the files have not even a header.
     pub is_blank: bool,
+    /// The columns of `--key`.
     pub key: Vec<String>,
+    /// The columns of `--order-by`.
     pub order_by: Vec<String>,
+    /// The columns of `--partition-by`.
     pub partition_by: Vec<String>,
 }
 
@@ -98,7 +100,8 @@ impl Survey<'_> {
                 None => nullable(&target.name, summary.ty()?),
             };
             if let Some(question) = summary.question.filter(|_| column.ty != Type::String) {
-                return Err(question);
+                let or_text = format!("; or keep the text with --type '{}=STRING'", column.name);
+                bail!(Invalid, "{question}{}", if target.column.is_none() { &or_text } else { "" });
             }
             added.extend((target.role == Role::Added).then(|| column.clone()));
             column.nullable &= !key.contains(&column.name);

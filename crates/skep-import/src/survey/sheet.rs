@@ -1,6 +1,6 @@
 //! One file's columns, and the convention that each of them follows.
 
-use skep_core::{Error, Result, Type, error};
+use skep_core::{Result, Type, error};
 
 use super::evidence::{Evidence, Witness};
 use crate::Options;
@@ -82,7 +82,7 @@ impl Sheet<'_> {
                 ([true, true], [_, second]) | ([_, second], _) => Ok(second.into()),
             }
         };
-        self.fields.iter().map(choose).collect::<Vec<Result<_, Error>>>()
+        self.fields.iter().map(choose).collect()
     }
 
     /// What a value that is spelt so means in nearly every file of this form.

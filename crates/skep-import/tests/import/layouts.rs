@@ -114,6 +114,8 @@ fn a_row_is_never_taken_for_a_header_or_a_title() {
     refused("1,a\n2,b\n", &["line 1", "--no-header", "--skip 0"]);
     refused("1,a\n", &["--no-header"]);
     refused("name\nSmith, John\nDoe, Jane\n", &["line 1", "line 2", "--skip 0 or --skip 1"]);
+    refused("name,,year\nAnn,x,2020\nBob,y,2021\n", &["--skip 0 or --skip 1"]);
+    refused("Sales,,\nland,2024-01-01,2024-02-01\nNO,5,6\n", &["--skip 0 or --skip 1"]);
     refused("id,name\n1,a,b\n2,c,d\n", &["line 2, column 3", "3 fields"]);
     refused("id,name\n1\n2\n", &["line 2, column 'name'", "1 field"]);
     refused("id,name\n1,\"a\n2,b\n", &["line 2, column 'name'", "never closed"]);
@@ -126,6 +128,9 @@ fn a_row_is_never_taken_for_a_header_or_a_title() {
     for (file, types, rows) in [
         ("land,2020,2021\nNO,5,6\n", "land STRING, 2020 BIGINT, 2021 BIGINT", "NO|5|6"),
         (",name\n0,a\n1,b\n", "_c0 BIGINT, name STRING", "0|a / 1|b"),
+        ("Sales, March\n\nid,name\n1,a\n", "id BIGINT, name STRING", "1|a"),
+        ("# From: till, shop\nid,name\n1,a\n", "id BIGINT, name STRING", "1|a"),
+        ("id,name\n\nnone,a\n\n1,b\n", "id STRING, name STRING", "none|a / 1|b"),
         ("#id,name\n1,a\n", "#id BIGINT, name STRING", "1|a"),
         ("price\n1,5\n\n2,25\n", "price DOUBLE", "1.5 / NULL / 2.25"),
         ("a;b\n1,5;2,5\n", "a DOUBLE, b DOUBLE", "1.5|2.5"),
