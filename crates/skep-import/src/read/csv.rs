@@ -80,7 +80,7 @@ impl<'a> Csv<'a> {
         let Some(first) = cells.iter().position(|cell| !is_empty(cell)) else {
             // In a file of one column, that is the only way to write NULL.
             let is_kept = width == 1 || self.options.keep_empty_rows && count == width;
-            self.empty_rows += u64::from(!is_kept && count > 1);
+            self.empty_rows += u64::from(width == 1 || !is_kept && count > 1);
             cells.truncate(width);
             return Ok(is_kept);
         };
@@ -117,13 +117,13 @@ impl<'a> Csv<'a> {
                  leave it out, or --skip-last 0 to keep it"
             );
         }
-        if self.empty_rows > 0 {
-            let (count, verb) =
-                (self.empty_rows, if self.empty_rows == 1 { "row is" } else { "rows are" });
-            self.notes.push(format!(
-                "{count} empty {verb} left out; --keep-empty-rows makes rows of NULLs"
-            ));
-        }
+        let (count, plural) = (self.empty_rows, if self.empty_rows == 1 { " is" } else { "s are" });
+        self.notes.extend((count > 0).then(|| match self.names.len() {
+            1 => format!("it has one column, so {count} blank line{plural} NULL"),
+            _ => {
+                format!("{count} empty row{plural} left out; --keep-empty-rows makes rows of NULLs")
+            }
+        }));
         Ok(())
     }
 }

@@ -27,6 +27,11 @@ pub(super) struct Layout {
     pub(super) notes: Vec<String>,
 }
 
+/// What a header's cell and the name of its column have in common.
+fn key(name: &str) -> String {
+    loose(name.trim_start_matches('\''))
+}
+
 /// The first lines, as one delimiter cuts them.
 struct Trial {
     dialect: Dialect,
@@ -40,16 +45,15 @@ struct Trial {
 impl Trial {
     fn new(sample: &Sample<'_>, dialect: Dialect, known: &HashSet<String>) -> Self {
         let mut trial = Self { dialect, rows: sample.rows(dialect), header: 0, known_names: 0 };
-        let count_known = |row: &Row| match known.len() {
-            0 => 0,
-            _ => row
-                .fields
-                .iter()
-                .map(|(text, _)| loose(text))
-                .filter(|it| known.contains(it))
-                .count(),
+        let count_known = |row: &Row| {
+            let names = row.fields.iter().map(|(text, _)| key(text));
+            names.filter(|name| known.contains(name)).unique().count()
         };
-        let searched = if sample.starts_at_header { 1 } else { SAMPLE_ROWS };
+        let searched = match (known.is_empty(), sample.starts_at_header) {
+            (true, _) => 0,
+            (_, true) => 1,
+            _ => SAMPLE_ROWS,
+        };
         let counts = trial.rows.iter().take(searched).map(count_known).enumerate();
         match counts.rev().max_by_key(|(_, count)| *count) {
             Some((header, count @ 1..)) => (trial.header, trial.known_names) = (header, count),
@@ -192,7 +196,7 @@ impl Sample<'_> {
 
     /// The delimiter in Excel's first line `sep=;`.
     fn declared_delimiter(&self) -> Option<u8> {
-        let line = self.text.split(['\n', '\r']).next()?.trim_matches('"');
+        let line = self.text.split(['\n', '\r']).next()?;
         let (key, [delimiter, padding @ ..]) = line.as_bytes().split_at_checked(4)? else {
             return None;
         };
@@ -226,7 +230,7 @@ pub(super) fn find(
         encoding_advice: ENCODING_ADVICE,
     };
     let is_named_by_file = !options.no_header && options.columns.is_empty();
-    let known = import.table.iter().filter(|_| is_named_by_file).map(|column| loose(&column.name));
+    let known = import.table.iter().filter(|_| is_named_by_file).map(|column| key(&column.name));
     let known = HashSet::from_iter(known.filter(|name| !name.is_empty()));
     let given = options.delimiter.or(declared);
     let trial = |delimiter| Trial::new(&sample, dialect(delimiter), &known);

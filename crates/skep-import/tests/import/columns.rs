@@ -27,6 +27,10 @@ fn names_match_in_any_case_spacing_and_order() {
     }
     let alike = table([("a_b", Int32), ("ab", Int32)]);
     assert_eq!(load("a b,AB\n1,2\n", &alike, &Options::default()).unwrap().rows(), "1|2");
+    let echo = table([("x", Utf8), ("y", Utf8)]);
+    assert_eq!(load("x\nx\n", &echo, &Options::default()).unwrap().rows(), "x|NULL");
+    let ignoring = with(|it| it.new_columns = NewColumns::Ignore);
+    assert_eq!(load("x,z\nx,x\n", &echo, &ignoring).unwrap().rows(), "x|NULL");
     assert_eq!(fresh("a b,a_b,rate %,rate\n1,2,3,4\n").rows(), "1|2|3|4");
 }
 

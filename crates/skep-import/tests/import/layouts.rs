@@ -90,6 +90,7 @@ fn what_is_left_out_is_said() {
     assert_notes(&loaded, &["line 3 is the header", "Sales", "1 empty row", "--keep-empty-rows"]);
     let kept = load(format!("{CLEAN},,\n\n"), &[], &with(|it| it.keep_empty_rows = true)).unwrap();
     assert_eq!(kept.rows(), format!("{ROWS} / NULL|NULL|NULL"));
+    assert_notes(&fresh("a\n1\n\n\n"), &["2 blank lines are NULL"]);
     assert_eq!(fresh(CLEAN).notes, "");
 }
 
