@@ -36,3 +36,4 @@ pub use deletes::read_delete_events;
 pub use feed::{Feed, Stamp};
 pub use plan::{ScanPlan, ScanRequest, partitions_ruled_out, plan_scan};
 pub use split::{BatchIter, Split, SplitContext};
+pub use widen::widen;
