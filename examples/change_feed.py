@@ -24,7 +24,9 @@ def apply_changes(warehouse: skepdb.Warehouse, folder: Path) -> None:
         changes = pyarrow.parquet.read_table(path)
         try:
             with warehouse.transaction(app_id=FEED, app_version=number) as txn:
-                txn.table("orders").upsert(changes, on="id", order_by="lsn", delete_when="op = 'D'", schema_mode="merge")
+                txn.table("orders").upsert(
+                    changes, on="id", order_by="lsn", delete_when="op = 'D'", schema_mode="merge"
+                )
         except skepdb.ConflictError:
             continue
         except skepdb.AlreadyAppliedError:

@@ -1,17 +1,8 @@
 //! A table that an argument names.
 
-use skep::{Error, Result};
-use skep_catalog::parse_table_name;
+use skep::Error;
+pub(crate) use skep_catalog::parse_table_name as parse;
 use skep_core::TableName;
-
-pub(crate) fn parse(text: &str) -> Result<TableName> {
-    parse_table_name(text).or_else(|error| match text.split_once('.') {
-        Some((catalog, rest)) if catalog.eq_ignore_ascii_case("spark_catalog") => {
-            parse_table_name(rest)
-        }
-        _ => Err(error),
-    })
-}
 
 /// The query for all of the table's rows.
 pub(crate) fn select_all(name: &TableName) -> String {

@@ -1,7 +1,7 @@
 //! The operations of the [`Manager`], each as a request, a response and a typed method.
 
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +11,10 @@ use skep_core::{
     TableSnapshot, TxnId, WriteId, bail, error,
 };
 use skep_txn::{
-    Begun, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest, Compaction, CompactionId,
-    CompactionKind, DroppedTable, Export, FilePlace, Garbage, Inventory, Job, Lock, Manager, Merge,
-    Note, PartitionStatus, PinId, Scope, SessionId, Setback, Site, Tenancy, Touched, TxnInfo,
+    AsOf, Begun, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest, Compaction,
+    CompactionId, CompactionKind, DroppedTable, Export, FilePlace, Garbage, Holder, Inventory, Job,
+    Lock, Manager, Merge, Note, PartitionStatus, PinId, Scope, SessionId, Setback, Site, Span,
+    Tenancy, Touched, TxnInfo,
 };
 
 use crate::Metastore;
@@ -86,6 +87,11 @@ impl Request {
         )
     }
 
+    /// Whether it comes before new files in a table, or writes the store's own anew.
+    pub(crate) fn needs_room(&self) -> bool {
+        matches!(self, Self::AllocateWriteId { .. } | Self::Plan { .. } | Self::Purge { .. })
+    }
+
     /// Whether a reader needs it, and nothing is lost if its effects are.
     pub(crate) fn only_reads(&self) -> bool {
         use Request::*;
@@ -103,13 +109,15 @@ impl Request {
             | Inventory { .. }
             | NoteRead { .. }
             | Export { .. }
-            | Garbage { .. } => true,
+            | Garbage { .. }
+            | Holders { .. } => true,
             Pin { .. }
             | Narrow { .. }
             | Unpin { .. }
             | Snapshot { .. }
             | Version { .. }
             | History { .. } => true,
+            KeptVersions { .. } | Commits { .. } | Past { .. } | Changes { .. } => true,
             AppVersion { .. }
             | Begin { .. }
             | Refresh { .. }
@@ -171,6 +179,10 @@ operations! {
     Snapshot => snapshot(pin: PinId, table: TableId, partitions: Option<BTreeSet<PartitionPath>>) -> TableSnapshot;
     Version => version(pin: Option<PinId>, table: TableId) -> u64;
     History => history(table: TableId) -> Vec<CommitRecord>;
+    KeptVersions => kept_versions(pin: PinId, table: TableId) -> RangeInclusive<u64>;
+    Commits => commits(table: TableId, versions: Range<u64>) -> Vec<CommitRecord>;
+    Past => past(pin: PinId, table: TableId, as_of: AsOf) -> TableSnapshot;
+    Changes => changes(pin: PinId, table: TableId, from: AsOf, to: Option<AsOf>) -> Span;
     AppVersion => app_version(table: TableId, app_id: String) -> Option<i64>;
 
     Begin => begin(session: SessionId, scope: Scope) -> Begun;
@@ -178,7 +190,7 @@ operations! {
     Lock => lock(txn: TxnId, lock: Lock, wait: Duration) -> ();
     AllocateWriteId => allocate_write_id(txn: TxnId, table: TableId) -> WriteId;
     Commit => commit(request: CommitRequest) -> CommitOutcome;
-    Abort => abort(txn: TxnId, touched: Option<Touched>) -> ();
+    Abort => abort(txn: TxnId, touched: Option<Touched>) -> bool;
     AbortByHand => abort_by_hand(txns: Vec<TxnId>) -> ();
     Transactions => transactions() -> Vec<TxnInfo>;
 
@@ -187,6 +199,8 @@ operations! {
     Enqueue => enqueue(table: TableId, partition: PartitionPath, kind: CompactionKind, by_hand: bool) -> Option<CompactionId>;
     Claim => claim(session: SessionId, claim: Claim) -> Option<Job>;
     Plan => plan(txn: TxnId, merges: Vec<Merge>) -> ();
+    NoteProgress => note_progress(txn: TxnId) -> ();
+    CheckProgress => check_progress(id: CompactionId, patience: Duration) -> ();
     Publish => publish(txn: TxnId, outputs: Vec<Arc<DirEntry>>) -> bool;
     HandBack => hand_back(txn: TxnId, setback: Setback) -> ();
     Compaction => compaction(id: CompactionId, wait: Duration) -> Option<Compaction>;
@@ -195,6 +209,8 @@ operations! {
     NextGarbage => next_garbage(session: SessionId, tables: RangeInclusive<TableId>, retention: Option<Millis>) -> Option<Garbage>;
     Garbage => garbage(table: TableId, retention: Option<Millis>) -> Garbage;
     Cleaned => cleaned(session: SessionId, garbage: Garbage, outcome: Cleaned) -> ();
+    Holders => holders(table: TableId) -> BTreeMap<Holder, usize>;
+    Purge => purge(table: TableId) -> bool;
 
     Export => export(only: Option<TableId>) -> Export;
     GiveUpFiles => give_up_files(table: TableId, lost: BTreeSet<FilePlace>) -> ();

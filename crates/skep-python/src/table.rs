@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
@@ -29,6 +30,12 @@ pub(crate) fn written(it: WriteResult) -> Written {
 #[pyclass(frozen, module = "skepdb._native")]
 pub(crate) struct Table(Owned<(skep::Table, Mutex<Session>)>);
 
+#[derive(Clone, Copy, FromPyObject)]
+enum AsOf {
+    Version(u64),
+    Time(SystemTime),
+}
+
 #[derive(IntoPyObject)]
 struct Description {
     name: String,
@@ -49,7 +56,8 @@ impl Table {
 
     fn expressions(&self) -> Result<Expressions> {
         let (table, session) = self.0.get()?;
-        Expressions::on_table(&session.lock(), internals::definition(table)?)
+        let table = internals::definition(table)?;
+        Expressions::on_table(&session.lock(), table)
     }
 
     fn filter(&self, condition: Option<Statement>) -> Result<Arc<dyn Filter>> {
@@ -104,15 +112,29 @@ impl Table {
         py: Python<'_>,
         columns: Option<Vec<String>>,
         condition: Option<Statement>,
+        as_of: Option<AsOf>,
         row_ids: bool,
     ) -> PyResult<Rows> {
         call(py, || {
-            let mut scan = self.table()?.scan();
+            let (table, session) = self.0.get()?;
+            let whole = || match as_of {
+                None => table.scan(),
+                Some(AsOf::Version(version)) => table.scan().version(version),
+                Some(AsOf::Time(time)) => table.scan().timestamp(time),
+            };
+            let mut scan = whole();
             if let Some(columns) = columns {
                 scan = scan.columns(columns);
             }
-            if condition.is_some() {
-                scan = scan.filter(self.filter(condition)?);
+            if let Some(condition) = condition {
+                let expressions = match as_of {
+                    None => self.expressions()?,
+                    Some(_) => {
+                        let then = whole().read()?.schema();
+                        Expressions::on_schema(&session.lock(), &then)?
+                    }
+                };
+                scan = scan.filter(expressions.filter(&condition.sql)?);
             }
             let scan = if row_ids { scan.row_ids() } else { scan }.read()?;
             Ok(Rows::new(scan.schema(), scan))
@@ -175,6 +197,22 @@ impl Table {
 
     fn delete(&self, py: Python<'_>, condition: Option<Statement>) -> PyResult<Written> {
         call(py, || self.table()?.delete(self.filter(condition)?).map(written))
+    }
+
+    fn history(&self, py: Python<'_>) -> PyResult<Rows> {
+        call(py, || self.table()?.history().map(|it| Rows::new(it.schema(), [Ok(it)].into_iter())))
+    }
+
+    fn changes(&self, py: Python<'_>, from: u64, to: Option<u64>) -> PyResult<Rows> {
+        call(py, || self.table()?.changes(from, to).map(|scan| Rows::new(scan.schema(), scan)))
+    }
+
+    fn restore(&self, py: Python<'_>, version: u64) -> PyResult<Written> {
+        call(py, || self.table()?.restore(version).map(written))
+    }
+
+    fn vacuum(&self, py: Python<'_>, retain: Option<Duration>) -> PyResult<Vec<String>> {
+        call(py, || self.table()?.vacuum(retain))
     }
 
     fn compact(&self, py: Python<'_>, kind: &str) -> PyResult<()> {

@@ -1,53 +1,34 @@
+import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from subprocess import PIPE
 from threading import Event
 
 import pyarrow as pa
 import pytest
 import skepdb
+import upserter
 from support import finish, ids, rows, start
-
-ROUNDS, SHARED_KEYS = 12, 6
-
-# Each writer upserts keys that all share, and one of its own in each round.
-UPSERTS = f"""
-import pyarrow as pa
-
-def upserts(table, writer):
-    done = []
-    for round in range({ROUNDS}):
-        keys = [round % {SHARED_KEYS}, (round + writer) % {SHARED_KEYS}, 1000 * (writer + 1) + round]
-        frame = pa.table({{"id": list(set(keys)), "writer": [writer] * len(set(keys))}})
-        result = table.upsert(frame, on="id")
-        done.append((result.version, writer, frame["id"].to_pylist(), result.rows_inserted))
-    return done
-"""
 
 
 def test_eight_threads_and_four_processes_upsert_into_one_table(wh, tmp_path):
     wh.sql("CREATE TABLE t (id BIGINT, writer INT)")
-    code = f"""{UPSERTS}
-import sys, skepdb
-table = skepdb.connect(sys.argv[1]).table("t")
-print(flush=True)
-input()
-print(upserts(table, int(sys.argv[2])))
-"""
-    processes = [start(code, tmp_path / "warehouse", writer, stdin=-1) for writer in range(8, 12)]
+    code = Path(upserter.__file__).read_text()
+    processes = [start(code, tmp_path / "warehouse", writer, stdin=PIPE) for writer in range(8, 12)]
     for process in processes:
         process.stdout.readline()
     for process in processes:
         print(file=process.stdin, flush=True)
-    exec(UPSERTS, shared := {})
     with ThreadPoolExecutor(8) as pool:
-        commits = [commit for done in pool.map(shared["upserts"], [wh.table("t")] * 8, range(8)) for commit in done]
-    commits += [commit for process in processes for commit in eval(finish(process))]
+        commits = [commit for done in pool.map(upserter.upserts, [wh.table("t")] * 8, range(8)) for commit in done]
+    commits += [commit for process in processes for commit in json.loads(finish(process))]
 
     expected = {}
     for number, (version, writer, keys, inserted) in enumerate(sorted(commits), start=1):
         assert (version, inserted) == (number, len(set(keys) - set(expected)))
         expected.update(dict.fromkeys(keys, writer))
-    assert len(commits) == 12 * ROUNDS
+    assert len(commits) == 12 * upserter.ROUNDS
     assert rows(wh.table("t").scan()) == sorted(expected.items())
 
 
@@ -81,7 +62,9 @@ def test_a_transaction_cannot_commit_under_a_running_statement(wh, orders):
 
     txn = wh.transaction()
     with ThreadPoolExecutor() as pool:
-        write = pool.submit(txn.write, pa.RecordBatchReader.from_batches(pa.schema({"id": "int64"}), batches()), "orders")
+        write = pool.submit(
+            txn.write, pa.RecordBatchReader.from_batches(pa.schema({"id": "int64"}), batches()), "orders"
+        )
         assert started.wait(300)
         with pytest.raises(skepdb.InvalidError, match="still running"):
             txn.commit()

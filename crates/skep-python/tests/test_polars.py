@@ -72,6 +72,8 @@ def test_a_filter_keeps_other_files_from_being_read(table, condition):
 
 def test_only_the_columns_of_the_query_are_read(table, monkeypatch):
     lazy, scan, asked = table.scan_polars(), table.scan, []
-    monkeypatch.setattr(table, "scan", lambda columns, *more, **named: asked.append(columns) or scan(columns, *more, **named))
+    monkeypatch.setattr(
+        table, "scan", lambda columns, *more, **named: asked.append(columns) or scan(columns, *more, **named)
+    )
     assert lazy.filter(ID > 3).select("x").collect().item() == 0
     assert [sorted(columns) for columns in asked] == [["id", "x"]]

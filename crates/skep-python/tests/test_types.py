@@ -64,7 +64,7 @@ NUMBERS = itertools.count()
 def exactly(table, nan_is_null):
     # repr tells -0.0 from 0.0, and makes NaN equal to itself.
     values = [column.to_pylist() for column in table.scan().to_arrow().columns]
-    return repr([[None if nan_is_null and value != value else value for value in column] for column in values])
+    return repr([[None if nan_is_null and repr(value) == "nan" else value for value in column] for column in values])
 
 
 @pytest.mark.parametrize("format", ["parquet", "orc"])

@@ -49,10 +49,12 @@ def test_a_new_table_is_as_asked_and_an_old_one_must_agree(wh, tmp_path, format)
         ({"params": [1]}, "no condition"),
     ],
 )
-def test_a_write_that_is_refused_leaves_no_table(wh, options, cause):
+def test_a_write_that_is_refused_leaves_no_table_or_database(wh, options, cause):
     with pytest.raises(skepdb.InvalidError, match=cause):
-        wh.write(ONE, "t", **options)
-    assert wh.tables() == []
+        wh.write(ONE, "new.t", **options)
+    assert wh.databases() == ["default"]
+    wh.write(ONE, "new.t", mode="error")
+    assert wh.tables("new") == ["new.t"]
 
 
 def test_an_overwrite_replaces_only_what_its_condition_picks(wh, orders):

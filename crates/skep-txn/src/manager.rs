@@ -18,7 +18,7 @@ pub(crate) type Locked<'a> = MutexGuard<'a, State>;
 
 /// The transaction manager of one warehouse. Any number of threads may call it.
 pub struct Manager {
-    kv: Arc<dyn Kv>,
+    pub(crate) kv: Arc<dyn Kv>,
     clock: Arc<dyn Clock>,
     state: Arc<Mutex<State>>,
     synced: Arc<Condvar>,
@@ -77,6 +77,11 @@ impl Manager {
     /// Gives back the unused ids, so that the next open knows that no file bears them, and stops.
     pub fn close(&self) -> Result<()> {
         let mut state = self.enter()?;
+        // One sync at a time. Else a commit could be in doubt while a later one is acknowledged.
+        while state.syncing {
+            self.block(&self.synced, &mut state, None);
+        }
+        state.stopped.clone().map_or(Ok(()), Err)?;
         state.give_back_reserved_ids();
         self.flush(&mut state)?;
         self.stop(&mut state, error!(Invalid, "the warehouse is closed"));
@@ -102,6 +107,17 @@ impl Manager {
         let outcome = operation(&mut state).inspect(|answer| self.keep_receipt(&mut state, answer));
         self.flush(&mut state)?;
         outcome
+    }
+
+    /// As [`run`](Self::run), for an operation that does no harm if it is carried out twice. It leaves
+    /// no receipt, so its answer may be large or hold a table's values.
+    pub(crate) fn run_repeatable<T>(
+        &self,
+        operation: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        let mut state = self.enter()?;
+        let outcome = operation(&mut state);
+        self.flush(&mut state).and(outcome)
     }
 
     /// As [`run`](Self::run), for an operation that may end transactions.

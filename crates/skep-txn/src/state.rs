@@ -1,6 +1,7 @@
 //! All that the manager holds in memory, and how it is loaded.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use skep_core::{
@@ -45,6 +46,8 @@ pub(crate) struct State {
     pub(crate) stopped: Option<Error>,
     /// The change that reserved the current block of transaction ids.
     pub(crate) txns_reserved_at: Seq,
+    /// The change that last gave up files of history.
+    pub(crate) history_cut_at: Seq,
 
     /// By folded name.
     pub(crate) databases: BTreeMap<String, DatabaseDef>,
@@ -65,6 +68,8 @@ pub(crate) struct State {
 
     pub(crate) queue: Queue,
     pub(crate) changed: Changed,
+    /// Since when each Worker that is waited for has reported no progress. Not stored.
+    pub(crate) idle_since: BTreeMap<TxnId, Instant>,
 }
 
 impl State {
@@ -102,6 +107,7 @@ impl State {
             syncing: false,
             stopped: None,
             txns_reserved_at: 0,
+            history_cut_at: 0,
             databases: databases
                 .into_iter()
                 .map(|database| (fold_case(&database.name), database))
@@ -116,6 +122,7 @@ impl State {
             waiting: Vec::new(),
             queue: Queue::load(&store)?,
             changed: Changed::load(&store)?,
+            idle_since: BTreeMap::new(),
             counters,
             store,
         };

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skep_core::{
-    CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, bail, interrupt,
+    CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, TableKind, bail, interrupt,
 };
 use skep_reader::ScanRequest;
-use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope};
+use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope, WriteKind};
 
 use crate::Scan;
 use crate::connection::{Connection, Pin};
@@ -23,8 +23,18 @@ const EXCLUSIVE_WAIT: Duration = Duration::from_millis(500);
 impl TxnState {
     /// Commits, or else aborts.
     pub fn commit(mut self) -> Result<Committed> {
-        self.check_usable()?;
         let outcome = self.send_commit();
+        self.conclude(outcome)
+    }
+
+    /// Rolls back after a conflict, and says whether to run again. Not if someone else has aborted
+    /// the transaction, which is reported as a conflict too.
+    pub(crate) fn gives_way<T>(&mut self, outcome: &Result<T>) -> bool {
+        outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict)
+            && self.abort() == Ok(true)
+    }
+
+    pub(crate) fn conclude(mut self, outcome: Result<Committed>) -> Result<Committed> {
         // After an unknown outcome it is aborted too, which does nothing if it has committed.
         self.has_ended = outcome.is_ok();
         let (committed, connection) = (outcome?, self.connection().clone());
@@ -33,7 +43,8 @@ impl TxnState {
         Ok(committed)
     }
 
-    fn send_commit(&mut self) -> Result<Committed> {
+    pub(crate) fn send_commit(&mut self) -> Result<Committed> {
+        self.check_usable()?;
         let mut request = CommitRequest {
             txn: self.id,
             catalog: self.catalog.clone(),
@@ -46,9 +57,14 @@ impl TxnState {
             let records_app = self.app.is_some() && !pending.change.operations.is_empty();
             if pending.def.is_some()
                 || !pending.change.dirs.is_empty()
-                || pending.change.replaces_table
+                || pending.overwrites
                 || records_app
             {
+                for kind in pending.change.writes.values_mut() {
+                    if pending.splits_updates && *kind == WriteKind::Update {
+                        *kind = WriteKind::InsertAndDelete;
+                    }
+                }
                 pending.change.checks_keys = !pending.guards.is_empty();
                 request.catalog.extend(pending.def.clone().map(CatalogChange::PutTable));
                 request.tables.insert(*id, Arc::new(std::mem::take(&mut pending.change)));
@@ -134,7 +150,8 @@ impl Connection {
         loop {
             let scope = if alone.reads_others { Scope::All } else { Scope::of(table) };
             let mut txn = TxnState::begin(self, scope, None)?;
-            let resource = Resource::table(&*txn.table(table)?);
+            let def = txn.table(table)?;
+            let resource = Resource::table(&def);
             let wait = EXCLUSIVE_WAIT.min(self.options.lock_wait);
             if attempt % EXCLUSIVE_EVERY != 0
                 || txn.lock_within(resource.clone(), LockKind::ExclusiveWrite, wait).is_err()
@@ -145,21 +162,16 @@ impl Connection {
             self.metastore.refresh(txn.id)?;
             let unchanged = self.metastore.version(Some(txn.pin.id), table)?;
             let value = statement(&mut txn)?;
-            match txn.commit() {
-                Err(error)
-                    if error.kind() == ErrorKind::Conflict
-                        && alone.retries
-                        && attempt < ATTEMPTS =>
-                {
-                    attempt += 1
-                }
-                outcome => {
-                    return Ok((
-                        value,
-                        outcome?.versions.get(&table).copied().unwrap_or(unchanged),
-                    ));
-                }
+            // An insert's plain files are in place by now, and no failure to commit could undo that.
+            if def.kind == TableKind::Plain && txn.tables.is_empty() && txn.catalog.is_empty() {
+                return Ok((value, unchanged));
             }
+            let outcome = txn.send_commit();
+            if !(alone.retries && attempt < ATTEMPTS && txn.gives_way(&outcome)) {
+                let versions = txn.conclude(outcome)?.versions;
+                return Ok((value, versions.get(&table).copied().unwrap_or(unchanged)));
+            }
+            attempt += 1;
         }
     }
 }

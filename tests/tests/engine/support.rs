@@ -13,6 +13,7 @@ use skep::{
     Assignments, CompactionKind, ErrorKind, Format, Options, Result, Table, TableOptions,
     Warehouse, filter, internals,
 };
+use skep_catalog::{TableSpec, parse_table_name};
 use skep_compactor::{Effort, Upkeep};
 use skep_core::{Storage, join};
 use skep_layout::WarehouseDir;
@@ -112,6 +113,21 @@ impl Sim {
         table
     }
 
+    /// A plain table `t` in `/data/t`, which purges its files.
+    pub(crate) fn create_plain(&self, partition_by: &[&str]) -> Result<()> {
+        let properties = [("external.table.purge".into(), "true".into())].into();
+        let partition_by = Vec::from_iter(partition_by.iter().map(|name| name.to_string()));
+        let new = internals::NewTable {
+            name: parse_table_name("t")?,
+            schema: Some(rows(&[]).schema()),
+            spec: TableSpec { plain: true, partition_by, properties, ..TableSpec::default() },
+            location: Some("/data/t".into()),
+        };
+        let txn = self.wh.transaction()?;
+        internals::within(&txn, |txn| txn.create_table(&new))?;
+        txn.commit().map(drop)
+    }
+
     /// The innermost directories under `path`, which is relative to the warehouse.
     pub(crate) fn dirs_in(&self, path: &str) -> Vec<String> {
         let entries = self.machine.process().list(&join(ROOT, path)).unwrap_or_default();
@@ -124,6 +140,16 @@ impl Sim {
             }
         });
         below.collect()
+    }
+
+    /// The size of all files under `path`, which is relative to the warehouse.
+    pub(crate) fn bytes_in(&self, path: &str) -> u64 {
+        let (disk, dir) = (self.machine.process(), join(ROOT, path));
+        let size = |entry: skep_core::Listed| match entry.is_dir {
+            true => self.bytes_in(&join(path, &entry.name)),
+            false => disk.open(&join(&dir, &entry.name)).unwrap().size(),
+        };
+        disk.list(&dir).unwrap().into_iter().map(size).sum()
     }
 
     /// The directories of `t`, without padding or a `_v` suffix.

@@ -6,6 +6,7 @@ use skep::ErrorKind::Conflict;
 use skep::internals::{self, Connection, FindingKind};
 use skep::{CompactionKind, Result, Table, TransactionOptions, Warehouse};
 use skep_compactor::Effort;
+use skep_layout::plain::folder::is_draft;
 use skep_testkit::model::{self, Statement};
 use skep_testkit::strategies::statement;
 use skep_txn::Claim;
@@ -43,7 +44,7 @@ impl Client {
         self.world.dice.pick(&self.names)
     }
 
-    fn find(&self, name: &str) -> Result<Table> {
+    pub(crate) fn find(&self, name: &str) -> Result<Table> {
         self.world
             .attempt(format_args!("find {name}"), &or_dropped(name, &[]), || self.wh.table(name))
     }
@@ -51,10 +52,11 @@ impl Client {
     /// One piece of a user's work. Any error has been judged already.
     pub(crate) fn work(&self) -> Result<()> {
         match self.world.dice.below(100) {
-            0..40 => self.write_alone(&self.any_table()),
-            40..72 => self.transact(),
-            72..80 => self.read_alone(&self.any_table(), 300),
-            80..88 => self.read_long(),
+            0..38 => self.write_alone(&self.any_table()),
+            38..68 => self.transact(),
+            68..75 => self.read_past(&self.any_table()),
+            75..81 => self.read_alone(&self.any_table(), 300),
+            81..88 => self.read_long(),
             88..93 => self.feed(),
             93..97 => self.create_database(),
             _ => self.audit(),
@@ -171,7 +173,9 @@ impl Client {
     /// No file may be unaccounted for or missing, whatever is in flight.
     pub(crate) fn audit(&self) -> Result<()> {
         let mut findings = self.world.attempt("audit", &[], || self.inner().audit())?;
-        findings.retain(|finding| finding.kind != FindingKind::Left);
+        // A plain insert leaves no record by which the cleaner could know its files.
+        let is_draft = |path: &str| path.rsplit('/').next().is_some_and(is_draft);
+        findings.retain(|finding| finding.kind != FindingKind::Left && !is_draft(&finding.path));
         ensure!(findings.is_empty(), "the audit found {findings:?}");
         Ok(())
     }
@@ -196,7 +200,13 @@ impl Client {
                     self.wh.table(&name)?.compact(kind)
                 })?;
             }
-            55..94 => {
+            55..59 => {
+                let name = self.any_table();
+                world.attempt(format_args!("vacuum {name}"), &or_dropped(&name, &[]), || {
+                    upkeep.cleaner.vacuum(internals::table_id(&self.wh.table(&name)?), Some(0))
+                })?;
+            }
+            59..94 => {
                 if world.attempt("clean", &[], || upkeep.cleaner.step())? {
                     world.count("cleanings");
                 }

@@ -56,7 +56,9 @@ def _tagged(value: Any) -> Tagged:
         return _timestamp(value)
     if isinstance(value, datetime.date):
         return "date", (value - _EPOCH.date()).days
-    raise TypeError(f"a {type(value).__name__} cannot be a parameter; several values can be passed as a frame in tables")
+    raise TypeError(
+        f"a {type(value).__name__} cannot be a parameter; several values can be passed as a frame in tables"
+    )
 
 
 def _plain(value: Any) -> Any:

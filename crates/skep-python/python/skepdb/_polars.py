@@ -33,7 +33,6 @@ Scan = Callable[[list[str] | None, str | None, list[Any]], "Result"]
 
 def lazy_frame(scan: Scan) -> polars.LazyFrame:
     """Each collect() of it runs `scan`."""
-    polars = library("polars")
     with scan(None, "false", []) as nothing:
         schema = nothing.to_polars().schema
 
@@ -45,7 +44,7 @@ def lazy_frame(scan: Scan) -> polars.LazyFrame:
         read = list(dict.fromkeys([*wanted, *(() if predicate is None else predicate.meta.root_names())]))
         with scan(read or list(schema)[:1], condition, pushed.values if condition else []) as result:
             for part in result._parts():
-                frame = polars.DataFrame(part)
+                frame = library("polars").DataFrame(part)
                 if limit is not None:
                     frame, limit = frame.head(limit), limit - len(frame)
                 frame = frame if predicate is None else frame.filter(predicate)
@@ -119,8 +118,7 @@ class Translation:
 
 
 def _value_of(constant: Any) -> Any:
-    polars = library("polars")
-    values = polars.select(constant).to_series()
+    values = library("polars").select(constant).to_series()
     # Python's datetime would drop the last digits.
     if "'ns'" in str(values.dtype):
         raise InvalidError("nanoseconds are not compared alike")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
+    from typing_extensions import Self
 
 
 class WriteResult:
@@ -110,9 +111,9 @@ class Result(WriteResult):
 
     def to_polars(self) -> polars.DataFrame:
         """All rows as a Polars DataFrame."""
-        polars = library("polars")
+        make = library("polars").DataFrame
         self._rows.load()
-        frame: polars.DataFrame = polars.DataFrame(self)
+        frame: polars.DataFrame = make(self)
         return frame
 
     def to_reader(self) -> pyarrow.RecordBatchReader:
@@ -137,7 +138,7 @@ class Result(WriteResult):
     def __arrow_c_schema__(self) -> object:
         return self._rows.schema()
 
-    def __enter__(self) -> Result:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

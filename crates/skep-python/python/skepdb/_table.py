@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _display, _native, _polars
-from ._errors import Error
+from ._errors import Error, InvalidError
 from ._frames import Frame, library, merges_schema, names, streams_of
 from ._parameters import Parameters, condition, statement
 from ._result import Result, WriteResult
@@ -79,6 +81,7 @@ class Table:
         filter: str | None = None,
         version: int | None = None,
         *,
+        timestamp: datetime | None = None,
         params: Parameters = None,
         row_ids: bool = False,
     ) -> Result:
@@ -88,11 +91,12 @@ class Table:
             columns: The columns to read, in this order. The default is all.
             filter: A condition, such as `"amount > 10"`. It also skips partitions, files and row groups.
             version: An earlier version to read, with the columns that the table had then.
+            timestamp: Picks the last version at or before this time, which is in UTC if it has no zone.
             params: The values of the filter's parameters.
             row_ids: Whether to put the column `ROW__ID` first.
         """
         wanted = None if columns is None else names(columns)
-        return Result(self._native.scan(wanted, condition(filter, params), row_ids))
+        return Result(self._native.scan(wanted, condition(filter, params), _as_of(version, timestamp), row_ids))
 
     def scan_polars(self, version: int | None = None) -> polars.LazyFrame:
         """The table as a Polars LazyFrame, which reads only the columns, files and row groups that a query needs.
@@ -166,6 +170,28 @@ class Table:
         """Deletes all rows, or those that match `where`."""
         return self._result(self._native.delete(condition(where, params)))
 
+    def history(self) -> Result:
+        """The versions that can be read, newest first, with their times, operations and row counts."""
+        return Result(self._native.history())
+
+    def changes(self, from_version: int, to_version: int | None = None) -> Result:
+        """The rows that these versions added and removed, both included. The default is to end at the latest.
+
+        The rows come in no order, each with its `_change_type` (`insert`, `delete`, `update_preimage` or
+        `update_postimage`), `_commit_version` and `_commit_timestamp`.
+        """
+        last = None if to_version is None else _version(to_version)
+        return Result(self._native.changes(_version(from_version), last))
+
+    def restore(self, version: int) -> WriteResult:
+        """Makes a new version with the rows, the columns and each `app_version` of an earlier one."""
+        return self._result(self._native.restore(_version(version)))
+
+    def vacuum(self, retain: timedelta | None = None) -> list[str]:
+        """Removes the versions that were replaced longer ago than `retain`, or than the table's retention, and the
+        files that nothing else needs. Returns a sentence on each thing that still keeps some."""
+        return self._native.vacuum(retain)
+
     def compact(self, kind: Literal["minor", "major"] = "major") -> None:
         """Compacts every partition as far as open writers allow, and waits for that."""
         self._native.compact(kind)
@@ -196,3 +222,20 @@ class Table:
         table = self._native.describe()
         partitions = f", partitioned by {', '.join(table['partition_by'])}" if table["partition_by"] else ""
         return f"{table['name']}: {table['format']}, version {self.version}{partitions}"
+
+
+def _version(version: int) -> int:
+    if not 0 <= operator.index(version) < 2**63:
+        raise InvalidError(f"a version is a number from 0, not {version}")
+    return version
+
+
+def _as_of(version: int | None, timestamp: datetime | None) -> int | datetime | None:
+    if timestamp is None:
+        return None if version is None else _version(version)
+    if version is not None:
+        raise InvalidError("give a version or a timestamp, not both")
+    if not isinstance(timestamp, datetime):
+        raise TypeError(f"timestamp must be a datetime, not {type(timestamp).__name__}")
+    # No commit is older, and the native half takes no earlier time.
+    return max(timestamp.replace(tzinfo=timestamp.tzinfo or timezone.utc), datetime.fromtimestamp(0, timezone.utc))

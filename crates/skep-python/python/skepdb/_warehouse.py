@@ -6,7 +6,7 @@ import datetime
 import os
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from . import _native
 from ._errors import InvalidError
@@ -14,6 +14,9 @@ from ._frames import Frame, merges_schema, names, streams_of
 from ._parameters import Parameters, condition, statement
 from ._result import Result, WriteResult
 from ._table import Table
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _MAX_THREADS = 1024
 
@@ -109,7 +112,7 @@ class Scope:
 
         Args:
             frame: The rows. They are streamed, and their columns match the table's by name.
-            table: The table's name. Its database must exist.
+            table: The table's name. Outside a transaction, its database is created too if need be.
             mode: What to do if the table exists: add the rows, replace its rows, fail, or change nothing.
             partition_by: Each combination of values in these columns gets a directory of its own.
             format: The default is Parquet. `"delta"` is Parquet that also publishes a Delta log.
@@ -186,7 +189,7 @@ class Warehouse(Scope):
         """
         self._close()
 
-    def __enter__(self) -> Warehouse:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -220,7 +223,7 @@ class Transaction(Scope):
             self._is_open = False
             self._native.end(False)
 
-    def __enter__(self) -> Transaction:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

@@ -36,10 +36,10 @@ pub struct NamedWrite<'a> {
 
 type Put<'a> = dyn Fn(&Table, Frame<'_>) -> Result<WriteResult> + 'a;
 
-fn found(table: Result<Table>) -> Result<Option<Table>> {
-    match table {
+fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        table => table.map(Some),
+        found => found.map(Some),
     }
 }
 
@@ -49,6 +49,22 @@ impl NamedWrite<'_> {
         if let Some(table) = found(warehouse.table(self.name))? {
             return self.to_existing(&table, frame);
         }
+        let (connection, name) = (warehouse.link.connection()?, parse_table_name(self.name)?);
+        let has_made_database = found(connection.metastore.database(name.database.clone()))?
+            .is_none()
+            && match connection.create_database(name.database.clone(), None, |it| it) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => false,
+                made => made.map(|()| true)?,
+            };
+        self.first(warehouse, frame).inspect_err(|_| {
+            if has_made_database {
+                // This fails if another has put a table in it meanwhile.
+                let _ = connection.drop_database(&name.database, false);
+            }
+        })
+    }
+
+    fn first(self, warehouse: &Warehouse, frame: Frame<'_>) -> Result<WriteResult> {
         // Of several first writers one creates the table, and the others then find it.
         let (name, scope) = (self.name, Scope::Tables(Default::default()));
         let txn =
@@ -112,7 +128,7 @@ impl NamedWrite<'_> {
 
 impl Warehouse {
     /// Writes rows to a table. If there is none, it is created from their schema and `options` in the
-    /// same transaction. If there is one, `options` must not contradict it.
+    /// same transaction, after its database if need be. If there is one, `options` must not contradict it.
     pub fn write<'a>(
         &self,
         frame: impl Into<Frame<'a>>,
@@ -125,7 +141,7 @@ impl Warehouse {
 }
 
 impl Transaction {
-    /// As [`Warehouse::write`], as one statement of this transaction.
+    /// As [`Warehouse::write`], as one statement of this transaction. The database must exist.
     pub fn write<'a>(
         &self,
         frame: impl Into<Frame<'a>>,

@@ -5,6 +5,7 @@ mod changes;
 mod overwrite;
 mod plain;
 mod repair;
+mod restore;
 mod statement;
 mod update;
 mod upsert;
@@ -29,7 +30,7 @@ use crate::txn_state::TxnState;
 use crate::{Frame, Table};
 
 /// What a write did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WriteResult {
     /// New rows.
@@ -139,20 +140,27 @@ impl Table {
         let lacking = |table: Arc<TableDef>| {
             Vec::from_iter(offered.iter().filter(|it| table.column(it.name()).is_err()).cloned())
         };
-        let mut run = |txn: &mut TxnState| {
+        // Two writers that each had a weaker lock first would wait for each other.
+        let alters = !offered.is_empty() && !lacking(self.def()?).is_empty();
+        let lock = if alters { LockKind::Exclusive } else { alone.lock };
+        self.in_transaction(Alone { lock, ..alone }, |txn| {
             let new = if offered.is_empty() { Vec::new() } else { lacking(txn.table(self.id)?) };
             txn.with_columns(self.id, &new, |txn| {
                 Statement::run(txn, self.id, operation, alone.lock, &mut body)
             })
-        };
+        })
+    }
+
+    /// Runs `work` in the handle's transaction, or in one of its own.
+    fn in_transaction(
+        &self,
+        alone: Alone,
+        work: impl FnMut(&mut TxnState) -> Result<RowCounts>,
+    ) -> Result<WriteResult> {
         let (counts, version) = match &self.binding {
-            Binding::Within(txn) => (txn.with(run)?, None),
+            Binding::Within(txn) => (txn.with(work)?, None),
             Binding::Alone(link) => {
-                // Two writers that each had a weaker lock first would wait for each other.
-                let alters = !offered.is_empty() && !lacking(self.def()?).is_empty();
-                let lock = if alters { LockKind::Exclusive } else { alone.lock };
-                let (counts, version) =
-                    link.connection()?.run_alone(self.id, Alone { lock, ..alone }, &mut run)?;
+                let (counts, version) = link.connection()?.run_alone(self.id, alone, work)?;
                 (counts, Some(version))
             }
         };

@@ -120,11 +120,9 @@ impl Connection {
                         partition: &partition.path,
                         table_dir: &dir,
                         threads: self.options.threads,
-                        should_stop: &|| check().is_err(),
+                        check,
                     };
-                    statement
-                        .keep_only(&remains, &merger)
-                        .or_else(|error| check().and(Err(error)))?;
+                    statement.keep_only(&remains, &merger)?;
                     found.push(remains);
                 }
                 Ok(())
@@ -157,7 +155,7 @@ fn is_missing(dir: &TableDir, place: &FilePlace) -> Result<bool> {
 }
 
 fn lost_history(held: &Holding, dir: &TableDir) -> Result<Vec<FilePlace>> {
-    let history = held.dirs.iter().filter(|known| known.is_replaced && !held.is_being_cleaned);
+    let history = held.dirs.iter().filter(|known| known.is_replaced);
     let mut lost = Vec::new();
     for (place, _) in history.flat_map(|known| known.files()) {
         lost.extend(is_missing(dir, &place)?.then_some(place));
