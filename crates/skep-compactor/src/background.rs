@@ -70,6 +70,12 @@ impl Background {
     pub fn wake(&self) {
         let _ = self.commits.try_send(());
     }
+
+    /// [`wake`](Self::wake), for a thread that queues compactions.
+    pub fn waker(&self) -> impl Fn() + Send + 'static + use<> {
+        let commits = self.commits.clone();
+        move || commits.try_send(()).unwrap_or(())
+    }
 }
 
 impl Drop for Background {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use skep_core::{
     ErrorKind, Format, Ownership, Result, Storage, TableDef, TableId, is_within, join, overlap,
 };
-use skep_layout::{HIDDEN_DIR, TableDir, Title, WarehouseDir, partition};
+use skep_layout::{DELTA_DIRS, HIDDEN_DIR, TableDir, Title, WarehouseDir, partition};
 use skep_metastore::Metastore;
 use skep_reader::ScanRequest;
 use skep_reader::plain::{PlainFile, list_files, plan_plain_scan};
@@ -119,6 +119,9 @@ fn purge_dirs(
 ) -> Result<()> {
     let (location, dir) = (&garbage.site.location, warehouse.table(&garbage.site.location));
     warehouse.set_manifest(location, None)?;
+    if manifest.table.is_delta {
+        dir.remove("", DELTA_DIRS.map(String::from))?;
+    }
     remove_dirs(&dir, garbage)?;
     for dirs in manifest.dirs.chunk_by(|a, b| a.partition == b.partition) {
         dir.remove(&dirs[0].partition, dirs.iter().map(|known| known.entry.name.to_string()))?;

@@ -14,7 +14,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use skep_core::{DirEntry, DirKind, DirName, Format, Purpose, Result, Settings, TxnId};
+use skep_core::{
+    DirEntry, DirKind, DirName, Format, Purpose, Result, Settings, TableSnapshot, TxnId,
+};
 use skep_layout::select;
 use skep_txn::{CompactionKind, Merge, PartitionStatus};
 
@@ -88,6 +90,20 @@ pub fn merges(
         ))
     };
     Ok(stretches.filter_map(to_merge).collect())
+}
+
+/// The merge that writes a Parquet table's base again, in the table's present types.
+pub(crate) fn base_alone(snapshot: &TableSnapshot, txn: TxnId) -> Result<Option<Merge>> {
+    let dirs = snapshot.partitions.first().map_or(&[][..], |partition| &partition.dirs);
+    let base = select(dirs, &snapshot.write_ids, &snapshot.txns)?.base.map(|base| base.name);
+    let can_be_rewritten = |base: &DirName| {
+        snapshot.table.format == Format::Parquet
+            && snapshot.write_ids.accepts_compacted_base(base.last)
+    };
+    Ok(base.filter(can_be_rewritten).map(|base| Merge {
+        inputs: vec![base],
+        outputs: vec![DirName { visibility: Some(txn), ..base }],
+    }))
 }
 
 fn has_churned(inputs: &Dirs, settings: &Settings) -> bool {

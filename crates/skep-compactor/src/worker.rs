@@ -61,7 +61,10 @@ impl Worker {
 
     fn compact(&self, job: &Job, effort: Effort<'_>) -> Result<Option<Setback>> {
         let (request, snapshot, txn) = (&job.request, &job.status.snapshot, job.begun.txn);
-        let merges = policy::merges(&job.status, request.kind, request.by_hand, txn)?;
+        let mut merges = policy::merges(&job.status, request.kind, request.by_hand, txn)?;
+        if merges.is_empty() && request.rewrites_base {
+            merges.extend(policy::base_alone(snapshot, txn)?);
+        }
         if merges.is_empty() {
             return Ok(Some(Setback::NothingToDo));
         }

@@ -64,6 +64,21 @@ pub struct Settings {
     pub codec: Codec,
     /// Whether dropping an external table removes its files.
     pub purge: bool,
+    /// What applies to a table's Delta log.
+    pub delta: DeltaSettings,
+}
+
+/// The properties of a table that was created `USING delta`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeltaSettings {
+    /// Whether deletes are published as deletion vectors, and not through a compaction.
+    pub deletion_vectors: bool,
+    /// How long a file stays after its removal has been published.
+    pub retention: Millis,
+    /// The lowest reader version that the log may ask for.
+    pub min_reader_version: u8,
+    /// The same for writers.
+    pub min_writer_version: u8,
 }
 
 impl Settings {
@@ -76,6 +91,12 @@ impl Settings {
             retention: 7 * DAY,
             codec: Codec::Snappy,
             purge: false,
+            delta: DeltaSettings {
+                deletion_vectors: true,
+                retention: DAY / 24,
+                min_reader_version: 1,
+                min_writer_version: 2,
+            },
         };
         for (key, value) in &table.properties {
             let applied = settings.apply(table, &fold_case(key), &fold_case(value.trim()));
@@ -94,6 +115,10 @@ impl Settings {
     fn apply(&mut self, table: &TableDef, key: &str, value: &str) -> Result<()> {
         let expected = |what: &str| error!(Invalid, "expected {what}");
         let flag = || value.parse::<bool>().map_err(|_| expected("true or false"));
+        let version = |most: u8| {
+            let version = value.parse().ok().filter(|version| (1..=most).contains(version));
+            version.ok_or_else(|| expected(&format!("a version from 1 to {most}")))
+        };
         let format = table.format;
         match (key, format) {
             _ if !Self::is_reserved(key) => {}
@@ -135,14 +160,13 @@ impl Settings {
             _ if DELTA_LOG_KEYS.contains(&key) && !table.is_delta => {
                 bail!(Invalid, "it applies only to a table created USING delta")
             }
-            ("delta.enabledeletionvectors", _) => drop(flag()?),
+            ("delta.enabledeletionvectors", _) => self.delta.deletion_vectors = flag()?,
             ("delta.deletedfileretentionduration", _) => {
-                interval(value).ok_or_else(|| expected("an interval such as 'interval 7 days'"))?;
+                self.delta.retention = interval(value)
+                    .ok_or_else(|| expected("an interval such as 'interval 7 days'"))?;
             }
-            ("delta.minreaderversion", _) if matches!(value.parse(), Ok(1..=3u8)) => {}
-            ("delta.minreaderversion", _) => return Err(expected("a version from 1 to 3")),
-            ("delta.minwriterversion", _) if matches!(value.parse(), Ok(1..=7u8)) => {}
-            ("delta.minwriterversion", _) => return Err(expected("a version from 1 to 7")),
+            ("delta.minreaderversion", _) => self.delta.min_reader_version = version(3)?,
+            ("delta.minwriterversion", _) => self.delta.min_writer_version = version(7)?,
             _ => bail!(Invalid, "Skep does not support this property"),
         }
         Ok(())

@@ -32,6 +32,9 @@ pub trait Storage: Send + Sync {
     /// another file system.
     fn rename(&self, from: &str, to: &str) -> Result<()>;
 
+    /// Renames a file in one step. `AlreadyExists` if anything is at `to`, whoever puts it there meanwhile.
+    fn rename_new(&self, from: &str, to: &str) -> Result<()>;
+
     /// Removes a file or a link. A missing one is no error.
     fn remove_file(&self, path: &str) -> Result<()>;
 

@@ -28,5 +28,5 @@ pub use file_writer::{Content, FileWriter};
 pub use inserts::{InsertTask, Inserter};
 pub use outputs::{OutputDirs, staging_name};
 pub use select::{Candidate, Selection, select};
-pub use table_dir::TableDir;
+pub use table_dir::{DELTA_DIRS, DELTA_LOG_DIR, DELTA_VECTORS_DIR, TableDir};
 pub use warehouse_dir::{HIDDEN_DIR, TRASH_DIR, Title, WarehouseDir};

@@ -7,6 +7,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use skep_core::{Error, ErrorKind, Listed, Result, Storage, TableName, bail, error, join};
 
+/// The directory of a Delta table's log.
+pub const DELTA_LOG_DIR: &str = "_delta_log";
+/// The directory of the deletion vectors that Skep writes for that log.
+pub const DELTA_VECTORS_DIR: &str = "_delta_vectors";
+/// Both.
+pub const DELTA_DIRS: [&str; 2] = [DELTA_LOG_DIR, DELTA_VECTORS_DIR];
+
 pub(crate) fn parent_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(parent, _)| parent)
 }
@@ -52,7 +59,7 @@ impl TableDir {
     }
 
     /// All of a small file, or `None` if there is no such file.
-    pub(crate) fn read_file(&self, relative: &str) -> Result<Option<Bytes>> {
+    pub fn read_file(&self, relative: &str) -> Result<Option<Bytes>> {
         let path = self.path_of(relative);
         if !self.storage.exists(&path)? {
             return Ok(None);
@@ -102,8 +109,9 @@ impl TableDir {
         bail!(Io, "cannot create {}: its parent keeps disappearing", self.path_of(relative))
     }
 
+    /// Creates a small file, and syncs its bytes but not its name.
     #[track_caller]
-    pub(crate) fn write_file(&self, relative: &str, bytes: &[u8]) -> Result<()> {
+    pub fn write_file(&self, relative: &str, bytes: &[u8]) -> Result<()> {
         let mut file = self.storage.create(&self.path_of(relative))?;
         file.write_all(bytes)?;
         file.finish()

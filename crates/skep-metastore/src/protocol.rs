@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    DatabaseDef, DirEntry, Error, Millis, PartitionPath, Result, TableDef, TableId, TableName,
-    TableSnapshot, TxnId, WriteId, bail, error,
+    DatabaseDef, DirEntry, DirName, Error, Millis, PartitionPath, Result, TableDef, TableId,
+    TableName, TableSnapshot, TxnId, WriteId, bail, error,
 };
 use skep_txn::{
     Begun, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest, Compaction, CompactionId,
-    CompactionKind, DroppedTable, Export, FilePlace, Garbage, Inventory, Job, Lock, Manager, Merge,
-    Note, PartitionStatus, PinId, Scope, SessionId, Setback, Site, Tenancy, Touched, TxnInfo,
+    CompactionKind, DroppedTable, Export, FilePlace, Garbage, Inventory, Job, Lock, LogClaim,
+    LogNotes, LoggedTable, Manager, Merge, Note, PartitionStatus, PinId, Scope, SessionId, Setback,
+    Site, Tenancy, Touched, TxnInfo,
 };
 
 use crate::Metastore;
@@ -102,6 +103,7 @@ impl Request {
             | DroppedTables {}
             | Inventory { .. }
             | NoteRead { .. }
+            | LoggedTables {}
             | Export { .. }
             | Garbage { .. } => true,
             Pin { .. }
@@ -125,7 +127,9 @@ impl Response {
     /// The requests that let go of what it hands out.
     pub(crate) fn releases(&self, session: SessionId) -> Vec<Request> {
         match self {
-            Self::Pin(pin) | Self::Commit(CommitOutcome::CheckKeys(pin)) => {
+            Self::Pin(pin)
+            | Self::ClaimLog(Some(LogClaim { pin, .. }))
+            | Self::Commit(CommitOutcome::CheckKeys(pin)) => {
                 vec![Request::Unpin { pin: *pin }]
             }
             Self::Begin(Begun { txn, pin }) => {
@@ -196,6 +200,11 @@ operations! {
     Garbage => garbage(table: TableId, retention: Option<Millis>) -> Garbage;
     Cleaned => cleaned(session: SessionId, garbage: Garbage, outcome: Cleaned) -> ();
 
+    LoggedTables => logged_tables() -> Vec<LoggedTable>;
+    ClaimLog => claim_log(session: SessionId, table: TableId) -> Option<LogClaim>;
+    Announce => announce(pin: PinId, table: TableId, dirs: Vec<(PartitionPath, DirName)>) -> ();
+    Published => published(pin: PinId, table: TableId, notes: LogNotes, is_whole: bool) -> ();
+    EnqueueForLog => enqueue_for_log(table: TableId, partition: PartitionPath, rewrites_base: bool) -> Option<CompactionId>;
     Export => export(only: Option<TableId>) -> Export;
     GiveUpFiles => give_up_files(table: TableId, lost: BTreeSet<FilePlace>) -> ();
 }

@@ -15,7 +15,7 @@ use skep_txn::Call;
 use crate::protocol::OPERATIONS;
 
 /// Raise it when a type within a request or a response changes. The list of operations counts by itself.
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub(crate) const MAX_GREETING: u32 = 1024;
 /// The most bytes in a letter or an answer.

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rustix::buffer::spare_capacity;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
 use skep_core::{Error, ErrorKind, Listed, ReadFile, Result, Storage, WriteFile, bail, error};
 
 /// The local file system.
@@ -73,6 +75,17 @@ impl Storage for LocalStorage {
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {
         fs::rename(from, to).map_err(failed("rename", &format!("{from} to {to}")))
+    }
+
+    fn rename_new(&self, from: &str, to: &str) -> Result<()> {
+        let renamed = match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+            // Some file systems, NFS among them, lack the flag.
+            Err(Errno::INVAL | Errno::NOSYS) => {
+                fs::hard_link(from, to).and_then(|()| fs::remove_file(from))
+            }
+            other => other.map_err(io::Error::from),
+        };
+        renamed.map_err(failed("rename", &format!("{from} to {to}")))
     }
 
     fn remove_file(&self, path: &str) -> Result<()> {
@@ -151,7 +164,7 @@ impl ReadFile for LocalReader {
             let offset = range.start + bytes.len() as u64;
             match rustix::io::pread(&self.file, spare_capacity(&mut bytes), offset) {
                 Ok(0) => return Err(short()),
-                Ok(_) | Err(rustix::io::Errno::INTR) => {}
+                Ok(_) | Err(Errno::INTR) => {}
                 Err(cause) => return Err(failed("read", &self.path)(cause.into())),
             }
         }

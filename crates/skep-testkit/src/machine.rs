@@ -299,6 +299,13 @@ impl Storage for Process {
         self.on_files(Op::Rename, to, |files| files.rename(from, to))
     }
 
+    fn rename_new(&self, from: &str, to: &str) -> Result<()> {
+        self.on_files(Op::Rename, to, |files| match files.find(to) {
+            Ok(_) => bail!(AlreadyExists, "{to} exists"),
+            Err(_) => files.rename(from, to),
+        })
+    }
+
     fn remove_file(&self, path: &str) -> Result<()> {
         self.remove_dir_all(path)
     }

@@ -99,6 +99,7 @@ impl Manager {
                     && (retention.is_some() || state.needs_a_look(table))
             });
             for id in candidates.map(|(id, _)| *id).collect::<Vec<_>>() {
+                state.release_from_log(id, retention)?;
                 let garbage = state.garbage_in(id, retention)?;
                 if garbage.disposal.is_some() || garbage.has_dirs() {
                     let (table, store) = state.table_mut(id)?;
@@ -186,12 +187,14 @@ impl State {
     fn garbage_in(&mut self, id: TableId, retention: Option<Millis>) -> Result<Garbage> {
         self.loaded_table(id)?;
         let (table, now) = (self.table(id)?, self.now_or_last_commit());
+        let log_retention = retention.unwrap_or_else(|| table.log_retention());
         let (record, retention) = (&table.record, retention.unwrap_or_else(|| table.retention()));
         let pins: Vec<_> = self.pins_on(record.id).collect();
         let running: BTreeSet<_> = self.pins.values().filter_map(|pin| pin.txn).collect();
         let has_stopped = |txn: Option<TxnId>| txn.is_none_or(|txn| !running.contains(&txn));
 
-        let replaced = table.manifest.expired(retention, now).filter_map(|dir| {
+        let unlogged = table.manifest.expired_once_released(log_retention, retention, now);
+        let replaced = table.manifest.expired(retention, now).chain(unlogged).filter_map(|dir| {
             // A pin taken now would be at `visible`, and a power cut would take us back there.
             let seq = dir.replaced?;
             (seq <= self.visible && !pins.iter().any(|pin| pin.reaches(dir, seq)))
@@ -252,7 +255,17 @@ impl State {
 
     pub(crate) fn forget_table(&mut self, id: TableId) -> Result<()> {
         use Space::*;
-        let spaces = [Table, TableCounters, Write, Dir, Commit, DeletedRows, AppVersion];
+        let spaces = [
+            Table,
+            TableCounters,
+            Write,
+            Dir,
+            Commit,
+            DeletedRows,
+            AppVersion,
+            LogHead,
+            LogPartition,
+        ];
         let keys = spaces
             .into_iter()
             .map(|space| self.store.keys(space.of(id)))

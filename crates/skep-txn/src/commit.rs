@@ -93,6 +93,8 @@ pub struct Committed {
     pub versions: BTreeMap<TableId, u64>,
     /// Where compaction is falling behind.
     pub crowded: Vec<CrowdedPartition>,
+    /// The tables whose Delta logs have yet to show it.
+    pub to_publish: Vec<TableId>,
 }
 
 /// A partition with too many directories.
@@ -129,8 +131,9 @@ impl Manager {
         let State { changed, store, .. } = &mut *state;
         partitions.iter().for_each(|partition| changed.mark(store, partition.clone()));
         let (seq, versions) = state.apply_commit(request);
-        let receipt = Committed { versions: versions.clone(), crowded: Vec::new() };
-        self.keep_receipt(&mut state, &CommitOutcome::Committed(receipt));
+        let to_publish = versions.keys().copied().filter(|table| state.has_log(*table)).collect();
+        let committed = Committed { versions, crowded: Vec::new(), to_publish };
+        self.keep_receipt(&mut state, &CommitOutcome::Committed(committed.clone()));
         self.released.notify_all();
         let durable = self.flush(&mut state).and_then(|()| self.sync_to(&mut state, seq));
         durable.map_err(|cause| {
@@ -149,7 +152,7 @@ impl Manager {
         let crowded = crowded.collect();
         // Again, since an Initiator that looked during the sync did not see this commit.
         state.changed.remind(partitions);
-        Ok(CommitOutcome::Committed(Committed { versions, crowded }))
+        Ok(CommitOutcome::Committed(Committed { crowded, ..committed }))
     }
 
     fn ask_for_key_check(
@@ -294,6 +297,7 @@ impl State {
     ) -> Option<u64> {
         let (table, store) = self.table_mut(id).ok()?;
         table.gate.take_if(|holder| *holder == txn);
+        table.note_change(now.seq);
         change.adopted.iter().for_each(|manifest| table.adopt(store, manifest, now.seq));
         for (partition, dir) in &change.dirs {
             if dir.name.kind == DirKind::Base {

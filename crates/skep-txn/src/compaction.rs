@@ -116,32 +116,10 @@ impl Manager {
             let waiting = state.queue.of_partition(table, &partition).find(|request| {
                 request.state == Initiated && (request.kind, request.by_hand) == (kind, by_hand)
             });
-            let request = match waiting {
-                Some(waiting) => return Ok(Some(waiting.id)),
-                None => {
-                    state.counters.compaction += 1;
-                    state.save_counters();
-                    let (id, queued) = (CompactionId(state.counters.compaction), state.now);
-                    let (started, ended, txn, merges, interruptions, committed, error) =
-                        Default::default();
-                    Compaction {
-                        id,
-                        table,
-                        partition,
-                        kind,
-                        by_hand,
-                        state: Initiated,
-                        queued,
-                        started,
-                        ended,
-                        txn,
-                        merges,
-                        interruptions,
-                        committed,
-                        error,
-                    }
-                }
-            };
+            if let Some(waiting) = waiting {
+                return Ok(Some(waiting.id));
+            }
+            let request = state.new_request(table, partition, kind, by_hand);
             let id = request.id;
             state.queue.save(&mut state.store, request);
             Ok(Some(id))
@@ -241,6 +219,37 @@ impl Manager {
 }
 
 impl State {
+    /// A request that has an id and is not in the queue yet.
+    pub(crate) fn new_request(
+        &mut self,
+        table: TableId,
+        partition: PartitionPath,
+        kind: CompactionKind,
+        by_hand: bool,
+    ) -> Compaction {
+        self.counters.compaction += 1;
+        self.save_counters();
+        let (id, queued) = (CompactionId(self.counters.compaction), self.now);
+        let (started, ended, txn, merges, interruptions, committed, error) = Default::default();
+        Compaction {
+            id,
+            table,
+            partition,
+            kind,
+            by_hand,
+            rewrites_base: false,
+            state: Initiated,
+            queued,
+            started,
+            ended,
+            txn,
+            merges,
+            interruptions,
+            committed,
+            error,
+        }
+    }
+
     fn job(&self, txn: TxnId) -> Result<&Compaction> {
         let request = self.open_txn(txn)?.compaction.and_then(|id| self.queue.get(id));
         request.ok_or_else(|| error!(Invalid, "transaction {txn} is not a compaction"))
@@ -268,7 +277,7 @@ impl State {
         })
     }
 
-    fn keeps_failing(&self, table: TableId, partition: &str) -> bool {
+    pub(crate) fn keeps_failing(&self, table: TableId, partition: &str) -> bool {
         let ended =
             self.queue.of_partition(table, partition).rev().filter(|request| !request.is_active());
         let is_recent = |request: &Compaction| {
@@ -393,6 +402,7 @@ impl State {
         });
         // At once, so that the cleaner sees to this request even if history keeps all its inputs.
         table.counters.cleaning_due = Some(0);
+        table.note_change(now.seq);
         table.save_counters(store);
         let (state, ended, committed) = (ReadyForCleaning, Some(now.time), Some(now.seq));
         self.queue.save(

@@ -199,6 +199,9 @@ impl Table {
     pub(crate) fn adopt(&mut self, store: &mut Store, manifest: &PortableManifest, seq: Seq) {
         for dir in &manifest.dirs {
             self.manifest.add(store, dir.partition.clone(), dir.entry.clone(), seq);
+            if manifest.table.is_delta {
+                self.manifest.hold_for_log(store, &dir.partition, dir.entry.name, seq);
+            }
             if dir.is_replaced {
                 self.manifest.replace(store, &dir.partition, &[dir.entry.name], seq, None);
             }

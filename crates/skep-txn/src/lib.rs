@@ -36,6 +36,7 @@ mod locks;
 mod manager;
 mod manifest;
 mod pins;
+mod publication;
 mod queue;
 mod ranges;
 mod receipts;
@@ -57,6 +58,7 @@ pub use inventory::{FilePlace, Inventory, KnownDir, PortableManifest, Unsettled}
 pub use locks::{Lock, LockKind, Resource};
 pub use manager::Manager;
 pub use pins::{PinId, Scope};
+pub use publication::{LogClaim, LogNotes, LoggedTable};
 pub use queue::{Compaction, CompactionId, CompactionKind, CompactionState};
 pub use receipts::Call;
 pub use sessions::SessionId;

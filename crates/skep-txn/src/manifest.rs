@@ -6,6 +6,8 @@
 //! kept. What an epoch replaced expires one retention after the epoch's end. That end is stored, not
 //! worked out again, so that changing the retention cannot separate a version from its base.
 
+mod logged;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -15,6 +17,7 @@ use skep_core::{
     Result, Seq, TableId,
 };
 
+use self::logged::LogHold;
 use crate::FilePlace;
 use crate::store::{Key, Space, Store};
 
@@ -33,6 +36,7 @@ pub(crate) struct DirRecord {
     pub(crate) replaced: Option<Seq>,
     /// The end of its epoch, if history needs it.
     history_from: Option<Millis>,
+    hold: Option<LogHold>,
 }
 
 /// The epoch in which directories are being replaced.
@@ -62,6 +66,10 @@ pub(crate) struct Manifest {
     /// Only pins keep these.
     transient: Replaced,
     historic: Replaced,
+    /// A Delta log holds these. Each joins one of the other two classes when it lets go.
+    logged: Replaced,
+    /// The last change to each partition that the log has yet to show. `None` until a publisher asks.
+    unpublished: Option<BTreeMap<PartitionPath, Seq>>,
 }
 
 fn key(table: TableId, partition: &str, name: &DirName) -> Key {
@@ -82,6 +90,8 @@ impl Manifest {
             live: BTreeMap::new(),
             transient: BTreeMap::new(),
             historic: BTreeMap::new(),
+            logged: BTreeMap::new(),
+            unpublished: None,
         }
     }
 
@@ -94,6 +104,7 @@ impl Manifest {
     }
 
     fn file(&mut self, record: DirRecord) {
+        self.unpublished.iter_mut().for_each(|changes| record.note_in(changes));
         match record.replaced {
             None => drop(
                 self.live
@@ -101,6 +112,9 @@ impl Manifest {
                     .or_default()
                     .insert(record.entry.name, record),
             ),
+            Some(replaced) if record.hold.is_some() => {
+                self.logged.entry(replaced).or_default().push(record)
+            }
             Some(replaced) if record.history_from.is_some() => {
                 self.historic.entry(replaced).or_default().push(record)
             }
@@ -120,7 +134,8 @@ impl Manifest {
         entry: Arc<DirEntry>,
         added: Seq,
     ) {
-        self.save(store, DirRecord { partition, entry, added, replaced: None, history_from: None });
+        let (replaced, history_from, hold) = Default::default();
+        self.save(store, DirRecord { partition, entry, added, replaced, history_from, hold });
     }
 
     /// Retires live directories. `epoch` is `None` if what replaces them keeps all their events.
@@ -168,7 +183,10 @@ impl Manifest {
 
     /// The live directories, and then the replaced ones.
     pub(crate) fn all(&self) -> impl Iterator<Item = &DirRecord> {
-        let replaced = self.transient.values().chain(self.historic.values()).flatten();
+        let replaced = [&self.transient, &self.historic, &self.logged]
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .flatten();
         self.live.values().flat_map(BTreeMap::values).chain(replaced)
     }
 
@@ -209,7 +227,7 @@ impl Manifest {
                 .map(|path| (path.as_str(), self.live(path).cloned().collect()))
                 .collect(),
         };
-        let replaced_later = [&self.transient, &self.historic]
+        let replaced_later = [&self.transient, &self.historic, &self.logged]
             .into_iter()
             .flat_map(|class| class.range(seq.saturating_add(1)..));
         for record in replaced_later.flat_map(|(_, records)| records) {
@@ -249,7 +267,8 @@ impl Manifest {
     /// Marks files of replaced directories as lost. Their entries stay, so that a snapshot which
     /// needs one fails instead of reading fewer rows.
     pub(crate) fn give_up(&mut self, store: &mut Store, lost: &BTreeSet<FilePlace>) {
-        for record in self.transient.values_mut().chain(self.historic.values_mut()).flatten() {
+        let classes = [&mut self.transient, &mut self.historic, &mut self.logged];
+        for record in classes.into_iter().flat_map(BTreeMap::values_mut).flatten() {
             let (partition, dir) = (&record.partition, record.entry.name);
             let is_lost = |file: &FileEntry| lost.contains(&FilePlace::of(partition, dir, file));
             if record.entry.files.iter().any(is_lost) {

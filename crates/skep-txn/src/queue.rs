@@ -54,6 +54,8 @@ pub struct Compaction {
     pub kind: CompactionKind,
     /// Whether a user asked for it, in which case it merges all that it can.
     pub by_hand: bool,
+    /// Whether it writes the base anew even with nothing to merge into it, for a Delta log.
+    pub rewrites_base: bool,
     /// How far it is.
     pub state: CompactionState,
     /// When it was queued.

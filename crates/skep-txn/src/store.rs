@@ -32,6 +32,8 @@ pub(crate) enum Space {
     Changed = b'N',
     Note = b'L',
     Receipt = b'K',
+    LogHead = b'H',
+    LogPartition = b'G',
 }
 
 /// A key, or a prefix of keys.

@@ -9,6 +9,7 @@ use skep_core::{Millis, Result, Seq, TableDef, TableId, TxnId, WriteId};
 
 use crate::dropped::Dropped;
 use crate::manifest::{Epoch, Manifest, Moment};
+use crate::publication::LogMarks;
 use crate::state::was_dropped;
 use crate::store::{Space, Store};
 use crate::write_ids::Write;
@@ -56,6 +57,8 @@ pub(crate) struct TableCounters {
     pub(crate) epoch: Epoch,
     pub(crate) last_write: Option<Millis>,
     pub(crate) last_read: Option<Millis>,
+    /// Set while it has a Delta log, or is to get one.
+    pub(crate) log: Option<LogMarks>,
 }
 
 pub(crate) struct Table {
@@ -79,6 +82,7 @@ impl TableCounters {
             reserved_write_id: write_id,
             last_write: None,
             last_read: None,
+            log: None,
             versions: 0..0,
             last_commit: 0,
             oldest_replaced,
@@ -145,8 +149,9 @@ impl Table {
         let retention = self.retention();
         let history =
             self.counters.oldest_replaced.map(|replaced| replaced.saturating_add(retention));
+        let logged = self.manifest.next_release(self.log_retention());
         self.counters.cleaning_due =
-            history.into_iter().chain(self.manifest.next_expiry(retention)).min();
+            history.into_iter().chain(logged).chain(self.manifest.next_expiry(retention)).min();
         self.save_counters(store);
     }
 }

@@ -10,17 +10,20 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use skep_compactor::{Background, Upkeep};
 use skep_core::{PartitionPath, Result, TableId, TableSnapshot, error};
+use skep_delta::Publisher;
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 use skep_reader::ScanRequest;
 use skep_txn::{Committed, PinId, Scope};
 
 use crate::Options;
+use crate::publishing::Publishing;
 
 /// An open warehouse.
 pub struct Connection {
     background: Mutex<Option<Background>>,
     owes_share: AtomicBool,
+    pub(crate) publishing: Publishing,
     /// Its compactor.
     pub upkeep: Arc<Upkeep>,
     /// Its state.
@@ -37,11 +40,14 @@ impl Connection {
             ..options
         };
         let upkeep = Arc::new(Upkeep::new(metastore.clone(), dir.clone(), options.threads));
-        let background = Mutex::new(
-            options.background_compaction.then(|| Background::start(&upkeep)).transpose()?,
-        );
+        let background =
+            options.background_compaction.then(|| Background::start(&upkeep)).transpose()?;
+        let publisher = Publisher::new(metastore.clone(), dir.clone());
+        let publishing = Publishing::new(publisher, background.as_ref())?;
+        let background = Mutex::new(background);
         let owes_share = options.background_compaction.into();
-        let connection = Arc::new(Self { background, owes_share, upkeep, metastore, dir, options });
+        let connection =
+            Arc::new(Self { background, owes_share, publishing, upkeep, metastore, dir, options });
         Ok(Link(Arc::new(Mutex::new(Some(connection)))))
     }
 
@@ -61,6 +67,7 @@ impl Connection {
     }
 
     pub(crate) fn help_after(&self, commit: &Committed) {
+        self.publishing.owe(&commit.to_publish);
         for crowded in commit.crowded.iter().filter(|_| self.options.background_compaction) {
             // The commit stands whatever happens here.
             self.upkeep.relieve(crowded).unwrap_or_else(|error| log::warn!("{error}"));
@@ -71,17 +78,24 @@ impl Connection {
         // Joined outside the mutex, so that no committer waits for it.
         let background = self.background.lock().take();
         drop(background);
+        self.publishing.stop();
     }
 
-    /// Stops the background threads and does this process's share of their work.
+    /// Stops the background threads, does this process's share of their work, and publishes its commits.
     pub(crate) fn wind_down(&self) -> Result<()> {
         if self.metastore.is_inherited() {
             // The threads stayed in the parent.
             std::mem::forget(self.background.try_lock().and_then(|mut it| it.take()));
+            self.publishing.disown();
             return Ok(());
         }
         self.stop_background();
-        if self.owes_share.swap(false, Ordering::Relaxed) { self.upkeep.do_share() } else { Ok(()) }
+        if !self.owes_share.swap(false, Ordering::Relaxed) {
+            return self.publish_at_close(false);
+        }
+        self.publish_ahead();
+        let share = self.upkeep.do_share();
+        self.publish_at_close(true).and(share)
     }
 }
 

@@ -40,6 +40,7 @@ mod inspect;
 #[doc(hidden)]
 pub mod internals;
 mod options;
+mod publishing;
 mod reader;
 mod scan;
 mod survey;

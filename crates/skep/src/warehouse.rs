@@ -200,15 +200,16 @@ impl Warehouse {
         Transaction::begin(&self.link.connection()?, Scope::All, options)
     }
 
-    /// Runs all the compaction and cleaning that is due, and waits for it.
+    /// Runs all the compaction, publishing of Delta logs and cleaning that is due, and waits for it.
     pub fn maintain(&self) -> Result<()> {
-        self.link.connection()?.upkeep.maintain()
+        self.link.connection()?.maintain()
     }
 
-    /// Closes the connection for all its handles, after a small share of any compaction that is due.
+    /// Closes the connection for all its handles, after a small share of any compaction that is due,
+    /// and after publishing its commits in their tables' Delta logs.
     /// Open transactions and scans go on, and keep the warehouse open until they end.
     ///
-    /// Dropping every handle does the same. An error here concerns that compaction, never a commit.
+    /// Dropping every handle does the same. An error here concerns that work, never a commit.
     pub fn close(self) -> Result<()> {
         self.link.cut().map_or(Ok(()), |connection| connection.wind_down())
     }

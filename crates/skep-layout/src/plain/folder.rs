@@ -7,7 +7,7 @@ use skep_text::parse_value;
 
 use crate::partition::{self, NULL_VALUE};
 
-const TRANSACTION_LOGS: [(&str, &str); 2] = [("_delta_log", "Delta"), (".hoodie", "Hudi")];
+const TRANSACTION_LOGS: [(&str, &str); 2] = [(crate::DELTA_LOG_DIR, "Delta"), (".hoodie", "Hudi")];
 
 /// Refuses the folder at `path`, which has these entries, if it is a transactional table's.
 pub fn check_is_plain(path: &str, entries: &[Listed]) -> Result<()> {

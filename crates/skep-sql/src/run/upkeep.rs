@@ -48,6 +48,9 @@ impl Run<'_> {
                 .text("path", String::clone)
                 .output();
         }
+        if let Some(why) = self.connection()?.vacuum_log(table.id, retain) {
+            log::warn!("{why}");
+        }
         cleaner.vacuum(table.id, retain).map(|_| Output::Done)
     }
 

@@ -99,7 +99,9 @@ impl Image {
         let mut state = State::load(Store::new(records.clone()), export.time)?;
         for table in state.tables.values_mut() {
             table.manifest.load(&state.store)?;
+            table.start_log_anew(&mut state.store);
         }
+        state.store.flush()?;
         Ok(Self { state, records })
     }
 

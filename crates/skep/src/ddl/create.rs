@@ -6,9 +6,9 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use skep_catalog::{TableSpec, define_again, define_table};
 use skep_core::{
     DatabaseDef, ErrorKind, Ownership, Result, TableDef, TableId, TableKind, TableName, WriteId,
-    bail, error, fold_case,
+    bail, error, fold_case, join,
 };
-use skep_layout::Title;
+use skep_layout::{DELTA_LOG_DIR, Title};
 use skep_reader::plain;
 use skep_txn::{LockKind, PortableManifest, Resource, Site};
 
@@ -182,9 +182,19 @@ impl Connection {
                 let table = define_again(&left.table, new.name.clone(), schema.as_deref(), &spec);
                 let table = table.map_err(|why| why.context(&path))?;
                 self.check_holds(location, &Site::of(&table), &left.dirs, left.last_write_id)?;
+                if table.is_delta {
+                    skep_delta::check_no_other_writer(&self.dir.table(location))?;
+                }
                 table
             }
             (None, _) if new.spec.plain => define_plain(&**self.dir.storage(), new, &path)?,
+            (None, _) if self.dir.storage().exists(&join(&path, DELTA_LOG_DIR))? => {
+                bail!(
+                    AlreadyExists,
+                    "{path} holds the Delta log of another writer, which Skep can neither read nor \
+                     take over; a new table needs an empty directory"
+                )
+            }
             (None, _) if !self.is_vacant(location)? => {
                 bail!(
                     AlreadyExists,

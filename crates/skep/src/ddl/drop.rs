@@ -22,7 +22,7 @@ impl Connection {
     pub fn drop_table(self: &Arc<Self>, table: TableId, purge: bool) -> Result<()> {
         let (dropped, _) = self.run_alone(table, Alone::DDL, |txn| {
             txn.catalog.push(CatalogChange::DropTable { table, purge });
-            txn.table(table)
+            txn.table(table).inspect(|table| self.publish_before_drop(table))
         })?;
         self.forget_if_theirs(&dropped);
         self.clean_dropped([table]);
@@ -51,6 +51,7 @@ impl Connection {
         } else {
             Vec::new()
         };
+        tables.iter().for_each(|table| self.publish_before_drop(table));
         let drops =
             tables.iter().map(|table| CatalogChange::DropTable { table: table.id, purge: false });
         txn.catalog.extend(drops.chain([CatalogChange::DropDatabase(name.into())]));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use skep_core::{Ownership, Result, TableDef, TableId, TableKind, WriteId, bail, join};
-use skep_layout::{HIDDEN_DIR, TableDir, Title};
+use skep_layout::{DELTA_DIRS, HIDDEN_DIR, TableDir, Title};
 use skep_reader::plain;
 use skep_storage::open_checked;
 use skep_txn::{Inventory, KnownDir, Site};
@@ -61,7 +61,7 @@ impl Connection {
         self.check_holds(location, &inventory.site, &inventory.dirs, inventory.last_write_id)?;
         let is_home = location == table.location
             && self.dir.title_to(table.id, location, table.ownership)? == Title::Ours;
-        let stranger = if is_home { None } else { first_stranger(&dir, &inventory)? };
+        let stranger = if is_home { None } else { first_stranger(table, &dir, &inventory)? };
         if let Some(stranger) = &stranger
             && inventory.dirs.iter().all(|dir| dir.is_replaced)
             && self.dir.title_to(table.id, location, Ownership::External)? != Title::Ours
@@ -112,9 +112,16 @@ impl Connection {
 }
 
 /// The path of something in `dir` that the table did not write.
-fn first_stranger(dir: &TableDir, inventory: &Inventory) -> Result<Option<String>> {
+fn first_stranger(
+    table: &TableDef,
+    dir: &TableDir,
+    inventory: &Inventory,
+) -> Result<Option<String>> {
     let known = inventory.dirs.iter().map(|it| join(&it.partition, &it.entry.name.to_string()));
-    let known = BTreeSet::from_iter(known.chain([HIDDEN_DIR.into()]));
+    let mut known = BTreeSet::from_iter(known.chain([HIDDEN_DIR.into()]));
+    if table.is_delta && skep_delta::check_no_other_writer(dir).is_ok() {
+        known.extend(DELTA_DIRS.map(String::from));
+    }
     // Names alone do not tell an aborted write from another table's committed one.
     let is_recognised = inventory.dirs.iter().any(|dir| !dir.is_replaced);
     let is_own = |found: &Found| {

@@ -9,7 +9,7 @@ use skep_catalog::parse_table_name;
 use skep_core::{
     DirEntry, Error, ErrorKind, Result, TableDef, TableId, TableKind, TableName, bail, join,
 };
-use skep_layout::{HIDDEN_DIR, TableDir, Title, markers};
+use skep_layout::{DELTA_LOG_DIR, HIDDEN_DIR, TableDir, Title, markers};
 use skep_storage::open_checked;
 use skep_txn::{Holding, KnownDir};
 
@@ -147,6 +147,11 @@ impl TableCheck<'_> {
             return self.read_plain();
         }
         self.check_owner()?;
+        if self.table.is_delta
+            && let Some(damage) = skep_delta::check_log(&self.dir)?
+        {
+            self.found(DamageKind::Altered, DELTA_LOG_DIR, damage);
+        }
         let mut unreadable = BTreeSet::new();
         for known in &held.dirs {
             if !self.check_files(held, known) && !known.is_replaced {

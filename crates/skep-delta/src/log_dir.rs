@@ -1,0 +1,160 @@
+//! The files of `_delta_log`.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use skep_core::{Error, ErrorKind, Result, bail, error, join};
+use skep_layout::{DELTA_DIRS, DELTA_LOG_DIR, TableDir};
+
+use crate::entry::Entry;
+
+const ENTRY_SUFFIX: &str = ".json";
+const CHECKPOINT_SUFFIX: &str = ".checkpoint.parquet";
+pub(crate) const LAST_CHECKPOINT: &str = "_delta_log/_last_checkpoint";
+/// Readers pass over a hidden name. One is enough, since one publisher writes at a time.
+const DRAFT: &str = "_delta_log/.draft";
+
+pub(crate) fn entry_file(version: u64) -> String {
+    format!("{DELTA_LOG_DIR}/{version:020}{ENTRY_SUFFIX}")
+}
+
+pub(crate) fn checkpoint_file(version: u64) -> String {
+    format!("{DELTA_LOG_DIR}/{version:020}{CHECKPOINT_SUFFIX}")
+}
+
+/// The versions that have files.
+#[derive(Default)]
+pub(crate) struct Versions {
+    pub(crate) entries: BTreeSet<u64>,
+    pub(crate) checkpoints: BTreeSet<u64>,
+}
+
+impl Versions {
+    pub(crate) fn last(&self) -> Option<u64> {
+        self.entries.last().max(self.checkpoints.last()).copied()
+    }
+}
+
+/// The log in a table's directory. Its methods take paths relative to that directory.
+pub(crate) struct Log {
+    pub(crate) dir: TableDir,
+}
+
+impl Log {
+    /// The log of a table whose directory may be written.
+    pub(crate) fn for_writing(dir: TableDir) -> Result<Self> {
+        for name in DELTA_DIRS {
+            if dir.is_linked(name)? {
+                let path = dir.path_of(name);
+                bail!(Invalid, "{path} is a link, and Skep writes only inside a table's directory");
+            }
+        }
+        Ok(Self { dir })
+    }
+
+    pub(crate) fn versions(&self) -> Result<Versions> {
+        let mut versions = Versions::default();
+        for file in self.dir.list(DELTA_LOG_DIR)?.into_iter().flatten() {
+            let version = |suffix| {
+                let digits = file.name.strip_suffix(suffix).filter(|digits| digits.len() == 20)?;
+                u64::try_from(digits.parse::<i64>().ok()?).ok()
+            };
+            versions.entries.extend(version(ENTRY_SUFFIX));
+            versions.checkpoints.extend(version(CHECKPOINT_SUFFIX));
+        }
+        Ok(versions)
+    }
+
+    pub(crate) fn has(&self, file: &str) -> Result<bool> {
+        self.dir.storage().exists(&self.dir.path_of(file))
+    }
+
+    /// A file that the log cannot do without.
+    pub(crate) fn read(&self, file: &str) -> Result<Bytes> {
+        self.dir.read_file(file)?.ok_or_else(|| self.damaged(file, "it is missing"))
+    }
+
+    /// An entry that must be there, and be Skep's.
+    pub(crate) fn entry(&self, version: u64) -> Result<Entry> {
+        let file = entry_file(version);
+        let entry = Entry::decode(&self.read(&file)?).map_err(|why| self.damaged(&file, why))?;
+        entry.ok_or_else(|| self.intruded(version))
+    }
+
+    /// Fails unless the last version is Skep's. Skep writes nothing after another writer, so the error
+    /// names the first of the entries that follow Skep's last.
+    pub(crate) fn check_tail(&self, versions: &Versions) -> Result<()> {
+        let Some(last) = versions.last() else { return Ok(()) };
+        let mut first_of_others = last;
+        for &version in versions.entries.iter().rev() {
+            match Entry::decode(&self.read(&entry_file(version))?) {
+                Ok(None) => first_of_others = version,
+                _ => break,
+            }
+        }
+        self.entry(first_of_others).map(drop)
+    }
+
+    pub(crate) fn damaged(&self, file: &str, why: impl std::fmt::Display) -> Error {
+        error!(
+            Damaged,
+            "{}: {why}; remove {} and run `skep maintain`, which writes the Delta log anew",
+            self.dir.path_of(file),
+            self.dir.path_of(DELTA_LOG_DIR)
+        )
+    }
+
+    fn intruded(&self, version: u64) -> Error {
+        error!(
+            Damaged,
+            "{} is another writer's commit, which Skep does not read; the Delta log stands still \
+             until that file and all later ones are moved out of it",
+            self.dir.path_of(&entry_file(version))
+        )
+    }
+
+    /// Creates one of the log's directories, durably.
+    pub(crate) fn create_dir(&self, name: &str) -> Result<()> {
+        self.dir.storage().create_dir(&self.dir.path_of(name))?;
+        self.sync("")
+    }
+
+    #[track_caller]
+    pub(crate) fn sync(&self, dir: &str) -> Result<()> {
+        self.dir.storage().sync_dir(&self.dir.path_of(dir))
+    }
+
+    pub(crate) fn remove(&self, file: &str) -> Result<()> {
+        self.dir.storage().remove_file(&self.dir.path_of(file))
+    }
+
+    /// Removes what a publisher that was stopped may have left.
+    pub(crate) fn remove_draft(&self) -> Result<()> {
+        self.remove(DRAFT)
+    }
+
+    fn draft(&self, bytes: &[u8]) -> Result<String> {
+        self.remove_draft()?;
+        self.dir.write_file(DRAFT, bytes).map(|()| self.dir.path_of(DRAFT))
+    }
+
+    /// Adds a version, whole and durably.
+    pub(crate) fn append(&self, version: u64, entry: &Entry) -> Result<()> {
+        let (draft, path) = (self.draft(&entry.encode()?)?, self.dir.path_of(&entry_file(version)));
+        match self.dir.storage().rename_new(&draft, &path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(self.intruded(version)),
+            renamed => renamed.and_then(|()| self.sync(DELTA_LOG_DIR)),
+        }
+    }
+
+    /// Puts a file other than an entry in the place of any that is there, whole and durably.
+    pub(crate) fn replace(&self, file: &str, bytes: &[u8]) -> Result<()> {
+        self.dir.storage().rename(&self.draft(bytes)?, &self.dir.path_of(file))?;
+        self.sync(DELTA_LOG_DIR)
+    }
+
+    /// The paths of the files in one of the log's directories.
+    pub(crate) fn files_in(&self, dir: &str) -> Result<Vec<String>> {
+        Ok(self.dir.list(dir)?.into_iter().flatten().map(|file| join(dir, &file.name)).collect())
+    }
+}

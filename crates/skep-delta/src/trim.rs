@@ -1,0 +1,40 @@
+//! Removing the versions that were superseded longer ago than the retention. Their data files may go
+//! at that age too, so no reader could count on them.
+
+use std::collections::BTreeSet;
+
+use skep_core::{Millis, Result};
+use skep_layout::{DELTA_LOG_DIR, DELTA_VECTORS_DIR};
+
+use crate::log_dir::{Log, checkpoint_file, entry_file};
+use crate::vectors::version_of;
+
+impl Log {
+    /// Removes all that comes before the newest checkpoint whose version is `retention` old.
+    pub(crate) fn trim(&self, retention: Millis, now: Millis) -> Result<()> {
+        let (versions, mut first_kept) = (self.versions()?, None);
+        // One without its entry is left from a trimming that was stopped.
+        for &version in versions.checkpoints.intersection(&versions.entries) {
+            if now.saturating_sub(self.entry(version)?.info.timestamp) < retention {
+                break;
+            }
+            first_kept = Some(version);
+        }
+        let Some(first_kept) = first_kept else { return Ok(()) };
+        // Read first, so that nothing goes in favour of a damaged checkpoint.
+        let listed = self.checkpoint(first_kept)?.files.into_values();
+        let in_use = BTreeSet::from_iter(listed.filter_map(|add| add.deletion_vector?.file()));
+
+        let checkpoints = versions.checkpoints.range(..first_kept).copied().map(checkpoint_file);
+        let entries = versions.entries.range(..first_kept).copied().map(entry_file);
+        checkpoints.chain(entries).try_for_each(|file| self.remove(&file))?;
+        self.remove_draft()?;
+        self.sync(DELTA_LOG_DIR)?;
+
+        let mut vectors = self.files_in(DELTA_VECTORS_DIR)?;
+        vectors.retain(|file| {
+            version_of(file).is_some_and(|version| version <= first_kept) && !in_use.contains(file)
+        });
+        vectors.iter().try_for_each(|file| self.remove(file))
+    }
+}
