@@ -1,6 +1,7 @@
 //! For Skep's own tests: a machine in memory that can fail and lose power, a plain model of what
-//! transactions should do, and the dice and the turns that make a simulation repeatable.
+//! transactions should do, the dice and the turns that make a simulation repeatable, and a Delta reader.
 
+mod delta_rs;
 mod dice;
 mod disk;
 mod log;
@@ -9,6 +10,7 @@ pub mod model;
 pub mod strategies;
 mod turns;
 
+pub use delta_rs::{DeltaRs, lines};
 pub use dice::Dice;
 pub use machine::{Io, Loss, Machine, Op, Process, Verdict};
 pub use turns::{Actor, Turns};

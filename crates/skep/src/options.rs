@@ -95,6 +95,12 @@ impl TableOptions {
         self
     }
 
+    /// Makes it a table of Parquet files that also publishes a Delta log, as `USING delta` does.
+    pub fn delta(mut self) -> Self {
+        self.spec.is_delta = true;
+        self.format(Format::Parquet)
+    }
+
     /// Gives each combination of values in these columns a directory of its own.
     pub fn partition_by(mut self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         self.spec.partition_by = names(columns);

@@ -107,7 +107,7 @@ fn with_a_delete(sim: Sim, options: TableOptions) -> Sim {
 
 /// Runs `work` once for each call that it makes on the disk, failing that call. Either that is the
 /// only fault, or the process dies there and loses what `Loss` says. `check` is told how `work` ended.
-fn at_every_step(
+pub(crate) fn at_every_step(
     prepared: impl Fn() -> Sim,
     work: impl Fn(&Sim) -> Result<()>,
     check: impl Fn(&Sim, Result<()>),

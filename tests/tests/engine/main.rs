@@ -8,6 +8,7 @@ mod cleaning;
 mod compaction;
 mod conflicts;
 mod crashes;
+mod delta;
 mod external;
 mod faults;
 mod ids;

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use skep::{
     Assignments, CompactionKind, ErrorKind, Format, Options, Result, Table, TableOptions,
     Warehouse, filter, internals,
@@ -274,18 +273,7 @@ pub(crate) fn ids(table: &Table) -> Vec<i64> {
 
 /// Each row as its values with spaces between, in order of that text.
 pub(crate) fn lines(rows: &RecordBatch) -> Vec<String> {
-    let options = FormatOptions::new().with_null("NULL");
-    let columns: Vec<_> = rows
-        .columns()
-        .iter()
-        .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
-        .collect();
-    let line = |row| {
-        columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join(" ")
-    };
-    let mut lines: Vec<_> = (0..rows.num_rows()).map(line).collect();
-    lines.sort();
-    lines
+    skep_testkit::lines(rows).unwrap()
 }
 
 pub(crate) fn contents(table: &Table) -> Vec<String> {

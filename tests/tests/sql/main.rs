@@ -5,6 +5,7 @@ mod cancelling;
 mod catalog;
 mod concurrency;
 mod damage;
+mod delta;
 mod errors;
 mod fuzz;
 mod limits;

@@ -5,6 +5,7 @@
 mod columns;
 mod corpus;
 mod damage;
+mod delta;
 mod desk;
 mod errors;
 mod export;

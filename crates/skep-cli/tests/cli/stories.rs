@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use skep_testkit::DeltaRs;
+
 use crate::desk::*;
 use crate::support::*;
 
@@ -97,6 +99,13 @@ fn a_delta_table() {
     dir.sql("ALTER TABLE sales SET LOCATION 'data/moved'");
     let rows = dir.query("SELECT * FROM sales ORDER BY id");
     assert_eq!(rows, ["a,3,9.50,2026-10-09", "b,1,30.00,2026-10-10"]);
+
+    let (delta_rs, moved) = (DeltaRs::start().unwrap(), dir.path("data/moved"));
+    assert_eq!(delta_rs.rows(&moved).unwrap(), ["a 3 9.50 2026-10-09", "b 1 30.00 2026-10-10"]);
+    assert_eq!(delta_rs.call("protocol", &moved, &[]).unwrap(), ["2 5 []"]);
+    dir.sql("DELETE FROM sales WHERE id = 'b'");
+    assert_eq!(delta_rs.rows(&moved).unwrap(), ["a 3 9.50 2026-10-09"]);
+    assert!(dir.records(&["audit"], 0).is_empty() && dir.records(&["verify"], 0).is_empty());
 }
 
 #[test]
