@@ -40,9 +40,9 @@ fuzz: setup
 stored-warehouse: setup
 	SKEP_STORE_WAREHOUSE=1 cargo test $(CARGO_FLAGS) --test sql stored::a_warehouse_made_now
 
-## Times scans of TPC-H lineitem and measures peak memory. Run nothing else meanwhile.
+## Times scans of TPC-H lineitem and commits to a Delta table, and measures peak memory. Run nothing else meanwhile.
 bench: setup
-	cargo bench $(CARGO_FLAGS) --bench read --bench memory
+	cargo bench $(CARGO_FLAGS) --bench read --bench memory --bench delta
 
 ## Times the 22 TPC-H queries against DataFusion on plain files, and checks the answers with DuckDB.
 tpch: setup

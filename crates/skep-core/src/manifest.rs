@@ -82,7 +82,7 @@ pub struct ColumnBounds {
 }
 
 /// A bound. The column's type gives it its unit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Scalar {
     /// A boolean, an integer, a date or a timestamp.
     Integer(i128),
@@ -92,6 +92,19 @@ pub enum Scalar {
     Text(String),
     /// A decimal's digits, and how many of them follow the point. Its column may have been widened since.
     Decimal(i128, i8),
+}
+
+/// Floats are compared by their bits, or an entry with a NaN would differ from itself.
+impl PartialEq for Scalar {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Integer(a), Self::Integer(b)) => a == b,
+            (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
+            (Self::Text(a), Self::Text(b)) => a == b,
+            (Self::Decimal(a, a_scale), Self::Decimal(b, b_scale)) => (a, a_scale) == (b, b_scale),
+            _ => false,
+        }
+    }
 }
 
 /// The directories of one partition.

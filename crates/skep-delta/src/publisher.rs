@@ -124,6 +124,9 @@ impl Publisher {
             }
             dir => dir.map_err(blame)?,
         };
+        if !dir.exists().map_err(blame)? {
+            return Ok(Outcome::Barred(dir.missing_table(&table.name)));
+        }
         let round = Round {
             metastore: &self.metastore,
             claim,

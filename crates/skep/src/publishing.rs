@@ -88,7 +88,7 @@ impl Connection {
 
     /// Publishes commits before a compaction can be folded in with them, and queues the compactions
     /// that logs wait for. What goes wrong is for the next attempt to report.
-    pub(crate) fn publish_ahead(&self) {
+    pub fn publish_ahead(&self) {
         for table in self.tables_behind().unwrap_or_default() {
             drop(self.publisher().publish(table, Chore::Follow, Duration::ZERO));
         }

@@ -44,6 +44,7 @@ impl Run<'_> {
         let (table, cleaner) = (self.find(name)?, &self.connection()?.upkeep.cleaner);
         check_transactional(&table, "VACUUM")?;
         if dry_run {
+            self.connection()?.publish_ahead();
             return Listing::of(&cleaner.preview(table.id, retain)?)
                 .text("path", String::clone)
                 .output();

@@ -112,6 +112,15 @@ fn drop_leaves_a_complete_log_and_the_next_table_there_goes_on_with_it() {
 }
 
 #[test]
+fn a_table_with_a_nan_among_its_bounds_can_be_created_again() {
+    let mut lake = Lake::new("x DOUBLE", "");
+    lake.run("INSERT INTO t VALUES ('NaN')");
+    lake.run("DROP TABLE t");
+    lake.agree_after(&[&format!("CREATE TABLE t USING delta {}", lake.location())]);
+    assert_eq!(lake.our_rows(), ["NaN"]);
+}
+
+#[test]
 fn a_managed_tables_log_goes_with_it_to_the_trash_to_a_backup_and_to_a_new_place() {
     let db = Db::new();
     let mut lake = Lake::of(db.scratch().join("wh/default.db/t"), db);
@@ -146,8 +155,10 @@ fn a_copy_of_the_warehouse_leaves_the_originals_log_alone() {
         fs::copy(scratch.join("wh").join(&file), scratch.join("copy").join(&file)).unwrap();
     }
     let copy = skep::connect(scratch.join("copy")).unwrap();
-    copy.maintain().unwrap();
-    copy.close().unwrap();
+    let table = internals::table_id(&copy.table("t").unwrap());
+    let why = internals::connection(&copy).unwrap().vacuum_log(table, Some(0)).unwrap();
+    assert!(why.to_string().contains("belongs to a table of the warehouse at"), "{why}");
+    drop(copy);
     assert_eq!(files(&lake.folder), before);
     lake.agree_after(&[]);
 }
