@@ -66,7 +66,7 @@ pub(crate) struct Manifest {
     /// Only pins keep these.
     transient: Replaced,
     historic: Replaced,
-    /// A Delta log holds these. Each joins one of the other two classes when it lets go.
+    /// History has no use for these, but a Delta log holds them.
     logged: Replaced,
     /// The last change to each partition that the log has yet to show. `None` until a publisher asks.
     unpublished: Option<BTreeMap<PartitionPath, Seq>>,
@@ -112,11 +112,11 @@ impl Manifest {
                     .or_default()
                     .insert(record.entry.name, record),
             ),
-            Some(replaced) if record.hold.is_some() => {
-                self.logged.entry(replaced).or_default().push(record)
-            }
             Some(replaced) if record.history_from.is_some() => {
                 self.historic.entry(replaced).or_default().push(record)
+            }
+            Some(replaced) if record.hold.is_some() => {
+                self.logged.entry(replaced).or_default().push(record)
             }
             Some(replaced) => self.transient.entry(replaced).or_default().push(record),
         }
@@ -241,18 +241,18 @@ impl Manifest {
             .collect()
     }
 
-    /// The replaced directories that history no longer needs.
+    /// The replaced directories that neither history nor a Delta log needs any longer.
     pub(crate) fn expired(
         &self,
         retention: Millis,
         now: Millis,
     ) -> impl Iterator<Item = &DirRecord> {
-        let historic = self
-            .historic
-            .values()
-            .flatten()
-            .take_while(move |record| record.expiry(retention) <= now);
+        let historic = self.out_of_history(retention, now).filter(|record| record.hold.is_none());
         self.transient.values().flatten().chain(historic)
+    }
+
+    fn out_of_history(&self, retention: Millis, now: Millis) -> impl Iterator<Item = &DirRecord> {
+        self.historic.values().flatten().take_while(move |record| record.expiry(retention) <= now)
     }
 
     pub(crate) fn next_expiry(&self, retention: Millis) -> Option<Millis> {

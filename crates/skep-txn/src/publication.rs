@@ -140,7 +140,7 @@ impl Manager {
                     None => store.remove(key),
                 }
             }
-            found.manifest.note_removals(store, seq, now);
+            found.manifest.note_removals(store, log.published.min(seq)..seq + 1, now);
             found.counters.log = (!has_ended).then_some(LogMarks { published: seq, ..log });
             found.reschedule_cleaning(store);
             Ok(())
@@ -193,10 +193,12 @@ impl State {
         table: TableId,
         retention: Option<Millis>,
     ) -> Result<()> {
-        let own = self.loaded_table(table)?.log_retention();
+        self.loaded_table(table)?;
         let now = self.now_or_last_commit();
         let (table, store) = self.table_mut(table)?;
-        table.manifest.release(store, retention.unwrap_or(own), now);
+        let own = [table.log_retention(), table.retention()];
+        let [log_retention, retention] = own.map(|own| retention.unwrap_or(own));
+        table.manifest.release(store, log_retention, retention, now);
         Ok(())
     }
 }
@@ -217,8 +219,8 @@ impl Table {
 
     /// For a copy of the records, which has no log yet and so keeps nothing for one.
     pub(crate) fn start_log_anew(&mut self, store: &mut Store) {
-        self.manifest.note_removals(store, Seq::MAX, 0);
-        self.manifest.release(store, 0, 0);
+        self.manifest.note_removals(store, 0..Seq::MAX, 0);
+        self.manifest.release(store, 0, 0, 0);
         if let Some(log) = &mut self.counters.log {
             *log = LogMarks { changed: log.changed, ..LogMarks::default() };
         }

@@ -1,6 +1,7 @@
 //! The directories that a Delta log holds, and the partitions in which it is behind.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use skep_core::{DirName, Millis, PartitionPath, Seq};
@@ -73,19 +74,35 @@ impl Manifest {
         }
     }
 
-    /// Notes that the log has come to show the table as of `seq`.
-    pub(crate) fn note_removals(&mut self, store: &mut Store, seq: Seq, now: Millis) {
-        let newest_first = self.logged.range_mut(..=seq).rev().flat_map(|(_, records)| records);
-        for record in newest_first.take_while(|record| record.hold == Some(LogHold::Listed)) {
-            record.hold = Some(LogHold::Removed(now));
-            store.put(key(self.table, &record.partition, &record.entry.name), &*record);
+    /// Notes that the log has come to show the changes in `seqs`.
+    pub(crate) fn note_removals(&mut self, store: &mut Store, seqs: Range<Seq>, now: Millis) {
+        let replaced = self.logged.range_mut(seqs.clone()).chain(self.historic.range_mut(seqs));
+        for record in replaced.flat_map(|(_, records)| records) {
+            if record.hold == Some(LogHold::Listed) {
+                record.hold = Some(LogHold::Removed(now));
+                store.put(key(self.table, &record.partition, &record.entry.name), &*record);
+            }
         }
     }
 
-    /// Lets go of the directories whose removal was published at least `retention` ago.
-    pub(crate) fn release(&mut self, store: &mut Store, retention: Millis, now: Millis) {
+    /// Lets go of the directories whose removal was published at least `log_retention` ago, once
+    /// history has.
+    pub(crate) fn release(
+        &mut self,
+        store: &mut Store,
+        log_retention: Millis,
+        retention: Millis,
+        now: Millis,
+    ) {
+        let historic = self.historic.values_mut().flatten();
+        for record in historic.take_while(|record| record.expiry(retention) <= now) {
+            if record.is_releasable(log_retention, now) {
+                record.hold = None;
+                store.put(key(self.table, &record.partition, &record.entry.name), &*record);
+            }
+        }
         while let Some(oldest) = self.logged.first_entry()
-            && oldest.get().iter().all(|record| record.is_releasable(retention, now))
+            && oldest.get().iter().all(|record| record.is_releasable(log_retention, now))
         {
             for record in oldest.remove() {
                 self.save(store, DirRecord { hold: None, ..record });
@@ -100,9 +117,9 @@ impl Manifest {
         retention: Millis,
         now: Millis,
     ) -> impl Iterator<Item = &DirRecord> {
-        let logged = self.logged.values().flatten();
-        let released = logged.take_while(move |record| record.is_releasable(log_retention, now));
-        released.filter(move |record| record.expiry(retention) <= now)
+        let is_releasable = move |record: &&DirRecord| record.is_releasable(log_retention, now);
+        let logged = self.logged.values().flatten().take_while(is_releasable);
+        logged.chain(self.out_of_history(retention, now).filter(is_releasable))
     }
 
     pub(crate) fn next_release(&self, retention: Millis) -> Option<Millis> {
