@@ -76,7 +76,12 @@ fn repeat(
         let tables = publisher.metastore.logged_tables().unwrap_or_default();
         for table in tables.iter().filter(|it| it.is_behind).map(|it| it.table) {
             match publisher.publish(table, Chore::Follow, Duration::ZERO) {
-                Ok(Outcome::Published | Outcome::Barred(_)) => drop(reported.remove(&table)),
+                // Looking again gives a compaction that the commit set off a version of its own.
+                Ok(Outcome::Published) => {
+                    wait = Duration::ZERO;
+                    reported.remove(&table);
+                }
+                Ok(Outcome::Barred(_)) => {}
                 Ok(Outcome::Busy(_)) => wait = Duration::ZERO,
                 Ok(Outcome::Waiting(waiting)) if waiting.requests.is_empty() => {}
                 Ok(Outcome::Waiting(_)) => {

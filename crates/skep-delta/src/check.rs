@@ -1,9 +1,10 @@
 //! Looking at a log without changing it.
 
+use serde_json::Value;
 use skep_core::{Error, ErrorKind, Result};
 use skep_layout::{DELTA_LOG_DIR, TableDir};
 
-use crate::log_dir::Log;
+use crate::log_dir::{LAST_CHECKPOINT, Log, checkpoint_file};
 
 /// Fails if the log in this directory ends with a commit that Skep did not write.
 pub fn check_no_other_writer(dir: &TableDir) -> Result<()> {
@@ -32,6 +33,13 @@ fn is_still_there(before: &[String], now: &[String]) -> bool {
 impl Log {
     fn read_through(&self) -> Result<()> {
         let Some((_, state)) = self.replay()? else { return Ok(()) };
+        if let Some(pointer) = self.dir.read_file(LAST_CHECKPOINT)? {
+            let pointer = serde_json::from_slice::<Value>(&pointer).unwrap_or_default();
+            let checkpoint = pointer["version"].as_u64().map(checkpoint_file);
+            if !checkpoint.map_or(Ok(false), |file| self.has(&file))? {
+                return Err(self.damaged(LAST_CHECKPOINT, "it names no checkpoint that is there"));
+            }
+        }
         for vector in state.files.values().filter_map(|add| add.deletion_vector.as_ref()) {
             if vector.read(self)?.is_none() {
                 let file = vector.file().unwrap_or(DELTA_LOG_DIR.into());

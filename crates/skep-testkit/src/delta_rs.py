@@ -8,6 +8,7 @@ import warnings
 import pyarrow as pa
 import pyarrow.dataset as ds
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
+from deltalake.exceptions import DeltaError
 
 
 def texts(lines: list[str]) -> pa.Table:
@@ -103,6 +104,6 @@ for request in sys.stdin:
             writer.write_table(result)
         answer = stream.getvalue().to_pybytes()
         sys.stdout.buffer.write(b"%d\n%s" % (len(answer), answer))
-    except Exception as error:
+    except (DeltaError, pa.ArrowException, OSError) as error:
         sys.stdout.buffer.write(f"{error!r}\n".encode())
     sys.stdout.buffer.flush()

@@ -62,6 +62,10 @@ impl Publishing {
         }
     }
 
+    fn patience_for(&self, table: TableId) -> Duration {
+        if self.owed.lock().contains(&table) { PATIENCE } else { Duration::ZERO }
+    }
+
     pub(crate) fn stop(&self) {
         // Joined outside the mutex, so that no committer waits for it.
         let thread = std::mem::replace(&mut *self.thread.lock(), Thread::Stopped);
@@ -90,8 +94,23 @@ impl Connection {
     /// that logs wait for. What goes wrong is for the next attempt to report.
     pub fn publish_ahead(&self) {
         for table in self.tables_behind().unwrap_or_default() {
-            drop(self.publisher().publish(table, Chore::Follow, Duration::ZERO));
+            let patience = self.publishing.patience_for(table);
+            drop(self.publisher().publish(table, Chore::Follow, patience));
         }
+    }
+
+    /// Runs a compaction that was asked for, and gives it a Delta version of its own.
+    pub fn publishing_around<T>(&self, table: &TableDef, compact: impl FnOnce() -> T) -> T {
+        if !table.is_delta || matches!(*self.publishing.thread.lock(), Thread::Stopped) {
+            return compact();
+        }
+        let publish = || drop(self.publisher().publish(table.id, Chore::Follow, PATIENCE));
+        publish();
+        let compacted = compact();
+        publish();
+        // In case that failed, or the compaction has only been queued.
+        self.publishing.owe(&[table.id]);
+        compacted
     }
 
     /// Publishes this connection's commits, and with `others_too` whatever else nobody is publishing.

@@ -166,10 +166,11 @@ impl Table {
     /// removed by the cleaner, once no snapshot and no retained history needs it.
     pub fn compact(&self, kind: CompactionKind) -> Result<()> {
         let connection = self.outside_transaction("a compaction")?;
-        let partitions = self.reader()?.snapshot(self.id)?.partitions;
-        let outcome = partitions
-            .into_iter()
-            .try_for_each(|partition| connection.upkeep.compact(self.id, partition.path, kind));
+        let snapshot = self.reader()?.snapshot(self.id)?;
+        let mut paths = snapshot.partitions.into_iter().map(|partition| partition.path);
+        let outcome = connection.publishing_around(&snapshot.table, || {
+            paths.try_for_each(|path| connection.upkeep.compact(self.id, path, kind))
+        });
         connection.wake_upkeep();
         outcome
     }

@@ -20,8 +20,9 @@ impl Run<'_> {
         let (table, connection) = (self.find(name)?, self.connection()?);
         check_transactional(&table, "a compaction")?;
         let all = self.lookup()?.reader()?.partitions(table.id)?;
-        let outcome = self.partitions(&table, spec)?.select(&table, all)?.into_iter().try_for_each(
-            |partition| {
+        let mut partitions = self.partitions(&table, spec)?.select(&table, all)?.into_iter();
+        let outcome = connection.publishing_around(&table, || {
+            partitions.try_for_each(|partition| {
                 self.progress.check()?;
                 match wait {
                     true => connection.upkeep.compact(table.id, partition, kind),
@@ -29,8 +30,8 @@ impl Run<'_> {
                         connection.metastore.enqueue(table.id, partition, kind, true).map(drop)
                     }
                 }
-            },
-        );
+            })
+        });
         connection.wake_upkeep();
         outcome
     }

@@ -147,11 +147,6 @@ impl TableCheck<'_> {
             return self.read_plain();
         }
         self.check_owner()?;
-        if self.table.is_delta
-            && let Some(damage) = skep_delta::check_log(&self.dir)?
-        {
-            self.found(DamageKind::Altered, DELTA_LOG_DIR, damage);
-        }
         let mut unreadable = BTreeSet::new();
         for known in &held.dirs {
             if !self.check_files(held, known) && !known.is_replaced {
@@ -167,6 +162,11 @@ impl TableCheck<'_> {
                     .try_for_each(|dir| self.check_markers(&partition.path, dir))?;
                 self.read_partition(&snapshot);
             }
+        }
+        if self.table.is_delta
+            && let Some(damage) = skep_delta::check_log(&self.dir)?
+        {
+            self.found(DamageKind::Altered, DELTA_LOG_DIR, damage);
         }
         Ok(())
     }

@@ -85,6 +85,8 @@ fn a_damaged_log_is_reported_and_one_that_is_removed_is_written_anew() {
         assert!(noticed > 0);
         fs::write(file, sound).unwrap();
     }
+    fs::write(lake.folder.join("_delta_log/_last_checkpoint"), r#"{"version":7}"#).unwrap();
+    assert!(lake.warehouse.verify().unwrap().findings[0].detail.contains("names no checkpoint"));
     fs::write(lake.entry(2), "").unwrap();
     assert_reported(&lake, "2.json: it fails its checksum; remove ");
     fs::remove_dir_all(lake.folder.join("_delta_log")).unwrap();

@@ -148,6 +148,21 @@ fn a_compaction_changes_no_data_and_older_versions_can_be_read() {
 }
 
 #[test]
+fn a_compaction_by_hand_shares_no_version_with_the_commits_around_it() {
+    let mut db = Db::new();
+    db.run("CREATE TABLE t (n INT) USING delta");
+    let table = db.warehouse.table("t").unwrap();
+    (1..4).for_each(|n| assert_eq!(db.run(format!("INSERT INTO t VALUES ({n})")), [1, 0, 0]));
+    db.run("OPTIMIZE t");
+    db.run("INSERT INTO t VALUES (4)");
+    table.compact(skep::CompactionKind::Major).unwrap();
+    db.run("INSERT INTO t VALUES (5)");
+    let lake = Lake::of(db.scratch().join("wh/default.db/t"), db.reopen_at("wh"));
+    let operations = Vec::from_iter(lake.theirs("operations").iter().map(|it| it[3..].to_owned()));
+    assert_eq!(operations[operations.len() - 4..], ["OPTIMIZE", "WRITE", "OPTIMIZE", "WRITE"]);
+}
+
+#[test]
 fn deletes_are_placed_across_row_groups_and_buckets() {
     let mut lake = Lake::new("n INT, k INT", "CLUSTERED BY (k) INTO 2 BUCKETS");
     lake.run(format!(
