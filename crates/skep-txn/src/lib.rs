@@ -36,6 +36,7 @@ mod locks;
 mod manager;
 mod manifest;
 mod pins;
+mod progress;
 mod publication;
 mod queue;
 mod ranges;

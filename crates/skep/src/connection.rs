@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use skep_compactor::{Background, Upkeep};
@@ -18,6 +19,9 @@ use skep_txn::{Committed, PinId, Scope};
 
 use crate::Options;
 use crate::publishing::Publishing;
+
+/// A Worker reports no progress while it syncs a file.
+const LEAST_WAIT_FOR_WORKER: Duration = Duration::from_secs(10);
 
 /// An open warehouse.
 pub struct Connection {
@@ -39,7 +43,9 @@ impl Connection {
             background_compaction: options.background_compaction && !metastore.is_read_only(),
             ..options
         };
-        let upkeep = Arc::new(Upkeep::new(metastore.clone(), dir.clone(), options.threads));
+        let patience = options.lock_wait.max(LEAST_WAIT_FOR_WORKER);
+        let upkeep =
+            Arc::new(Upkeep::new(metastore.clone(), dir.clone(), options.threads, patience));
         let background =
             options.background_compaction.then(|| Background::start(&upkeep)).transpose()?;
         let publisher = Publisher::new(metastore.clone(), dir.clone());

@@ -141,7 +141,7 @@ impl Connection {
         for _ in 0..COMPACTION_ROUNDS {
             match self.publisher().publish(table, chore, PATIENCE)? {
                 Outcome::Waiting(waiting) if !waiting.requests.is_empty() => {
-                    waiting.requests.iter().try_for_each(|it| self.upkeep.see_through(*it))?
+                    waiting.requests.iter().try_for_each(|it| self.upkeep.finish(*it))?
                 }
                 outcome => return Ok(outcome),
             }
@@ -165,14 +165,17 @@ impl Connection {
         if tables.is_empty() { outcome } else { outcome.and(self.upkeep.cleaner.step().map(drop)) }
     }
 
-    /// Completes the log that a table is about to leave behind. Its writers must be locked out.
+    /// Completes the log of a table whose writers are locked out. No publisher's pin then keeps the
+    /// cleaner from its directory.
     pub(crate) fn publish_before_drop(&self, table: &TableDef) {
-        let is_purged = table.is_delta && table.settings().is_ok_and(|settings| settings.purge);
-        if table.ownership == Ownership::External && !is_purged {
-            match self.publish_fully(table.id, Chore::Follow) {
-                Ok(Outcome::Barred(_)) => {}
-                published => warn_of(published),
-            }
+        let stays = table.ownership == Ownership::External
+            && table.settings().is_ok_and(|settings| !settings.purge);
+        if !stays {
+            return drop(self.publisher().publish(table.id, Chore::Follow, PATIENCE));
+        }
+        match self.publish_fully(table.id, Chore::Follow) {
+            Ok(Outcome::Barred(_)) => {}
+            published => warn_of(published),
         }
     }
 

@@ -148,6 +148,16 @@ fn a_managed_tables_log_goes_with_it_to_the_trash_to_a_backup_and_to_a_new_place
 }
 
 #[test]
+fn drop_waits_for_the_publisher_and_so_removes_the_folder_at_once() {
+    let mut db = Db::new();
+    for _ in 0..3 {
+        db.run("CREATE TABLE t USING delta AS SELECT 1 AS n");
+        db.run("DROP TABLE t PURGE");
+        assert!(!db.scratch().join("wh/default.db/t").exists());
+    }
+}
+
+#[test]
 fn a_copy_of_the_warehouse_leaves_the_originals_log_alone() {
     let mut lake = Lake::of_numbers("");
     lake.run("DELETE FROM t WHERE n = 1");
