@@ -36,3 +36,4 @@ pub use deletes::read_delete_events;
 pub use plan::{ScanPlan, ScanRequest, partitions_ruled_out, plan_scan};
 pub use positions::positions_of;
 pub use split::{BatchIter, Split, SplitContext};
+pub use widen::widen;
