@@ -30,6 +30,7 @@ mod host;
 mod member;
 mod os;
 mod protocol;
+mod purge;
 mod reserve;
 mod rocks;
 mod server;

@@ -1,7 +1,7 @@
 //! The operations of the [`Manager`], each as a request, a response and a typed method.
 
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,10 +11,10 @@ use skep_core::{
     TableName, TableSnapshot, TxnId, WriteId, bail, error,
 };
 use skep_txn::{
-    Begun, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest, Compaction, CompactionId,
-    CompactionKind, DroppedTable, Export, FilePlace, Garbage, Inventory, Job, Lock, LogClaim,
-    LogNotes, LoggedTable, Manager, Merge, Note, PartitionStatus, PinId, Scope, SessionId, Setback,
-    Site, Tenancy, Touched, TxnInfo,
+    AsOf, Begun, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest, Compaction,
+    CompactionId, CompactionKind, DroppedTable, Export, FilePlace, Garbage, Holder, Inventory, Job,
+    Lock, LogClaim, LogNotes, LoggedTable, Manager, Merge, Note, PartitionStatus, PinId, Scope,
+    SessionId, Setback, Site, Span, Tenancy, Touched, TxnInfo,
 };
 
 use crate::Metastore;
@@ -87,9 +87,9 @@ impl Request {
         )
     }
 
-    /// Whether it comes before new files in a table.
+    /// Whether it comes before new files in a table, or writes the store's own anew.
     pub(crate) fn needs_room(&self) -> bool {
-        matches!(self, Self::AllocateWriteId { .. } | Self::Plan { .. })
+        matches!(self, Self::AllocateWriteId { .. } | Self::Plan { .. } | Self::Purge { .. })
     }
 
     /// Whether a reader needs it, and nothing is lost if its effects are.
@@ -110,13 +110,15 @@ impl Request {
             | NoteRead { .. }
             | LoggedTables {}
             | Export { .. }
-            | Garbage { .. } => true,
+            | Garbage { .. }
+            | Holders { .. } => true,
             Pin { .. }
             | Narrow { .. }
             | Unpin { .. }
             | Snapshot { .. }
             | Version { .. }
             | History { .. } => true,
+            KeptVersions { .. } | Commits { .. } | Past { .. } | Changes { .. } => true,
             AppVersion { .. }
             | Begin { .. }
             | Refresh { .. }
@@ -180,6 +182,10 @@ operations! {
     Snapshot => snapshot(pin: PinId, table: TableId, partitions: Option<BTreeSet<PartitionPath>>) -> TableSnapshot;
     Version => version(pin: Option<PinId>, table: TableId) -> u64;
     History => history(table: TableId) -> Vec<CommitRecord>;
+    KeptVersions => kept_versions(pin: PinId, table: TableId) -> RangeInclusive<u64>;
+    Commits => commits(table: TableId, versions: Range<u64>) -> Vec<CommitRecord>;
+    Past => past(pin: PinId, table: TableId, as_of: AsOf) -> TableSnapshot;
+    Changes => changes(pin: PinId, table: TableId, from: AsOf, to: Option<AsOf>) -> Span;
     AppVersion => app_version(table: TableId, app_id: String) -> Option<i64>;
 
     Begin => begin(session: SessionId, scope: Scope) -> Begun;
@@ -206,6 +212,8 @@ operations! {
     NextGarbage => next_garbage(session: SessionId, tables: RangeInclusive<TableId>, retention: Option<Millis>) -> Option<Garbage>;
     Garbage => garbage(table: TableId, retention: Option<Millis>) -> Garbage;
     Cleaned => cleaned(session: SessionId, garbage: Garbage, outcome: Cleaned) -> ();
+    Holders => holders(table: TableId) -> BTreeMap<Holder, usize>;
+    Purge => purge(table: TableId) -> bool;
 
     LoggedTables => logged_tables() -> Vec<LoggedTable>;
     ClaimLog => claim_log(session: SessionId, table: TableId) -> Option<LogClaim>;

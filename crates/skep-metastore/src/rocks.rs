@@ -23,7 +23,7 @@ use crate::baton::Baton;
 use crate::framing::check_logs;
 use crate::suspects::name_suspects;
 use crate::sync_mark::SyncMark;
-use crate::{home, os};
+use crate::{home, os, purge};
 
 const BUFFER: usize = 8 << 20;
 /// The write buffer of a store that must not flush. A forked child's is reopened well before it fills,
@@ -215,6 +215,10 @@ impl Kv for RocksKv {
         let written = self.db.latest_sequence_number();
         self.db.flush_wal(true).map_err(self.dir.failed())?;
         self.mark.lock().raise(written)
+    }
+
+    fn purge(&self) -> Result<bool> {
+        if self.can_flush { purge::rewrite(&self.db, &self.dir).map(|()| true) } else { Ok(false) }
     }
 }
 

@@ -7,6 +7,8 @@
 //! | overwrites the whole table    | wrote to any partition, even a new one       |
 //! | writes under an id            | put a base with a higher id in that partition |
 //! | is serializable, and writes    | wrote to a partition that it read, or to a new one |
+//! | restores an earlier version   | did anything to the table                    |
+//! | has an `app_version`          | restored the table, and so rewound that application |
 //! | upserts                       | added a row with one of its keys             |
 //!
 //! The manager holds no keys, so for the last case it only finds out whether rows were added. The
@@ -95,6 +97,12 @@ impl Table {
         commit: &CommitRecord,
     ) -> Result<()> {
         let winner = commit.txn;
+        if change.rewinds.is_some() {
+            bail!(
+                Conflict,
+                "transaction {winner} changed the table, which this transaction restores"
+            );
+        }
         let mut written =
             commit.inserted_into.iter().chain(&commit.deleted_from).chain(&commit.overwritten);
         if let Some(partition) = written.find(|partition| {

@@ -4,7 +4,8 @@
 //! are grouped into epochs of a third of the retention, and a compacted base is kept only if it was
 //! live when its epoch began. Any version within an epoch is then that base plus deltas, which are all
 //! kept. What an epoch replaced expires one retention after the epoch's end. That end is stored, not
-//! worked out again, so that changing the retention cannot separate a version from its base.
+//! worked out again, so that changing the retention cannot separate a version from its base. If an
+//! epoch's directories are given up early, the epoch ends there, since its bases have lost their inputs.
 
 mod logged;
 
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use skep_core::{
     BlockChecksums, DirEntry, DirKind, DirName, FileEntry, Millis, PartitionDirs, PartitionPath,
-    Result, Seq, TableId,
+    Result, Seq, TableId, TxnId,
 };
 
 use self::logged::LogHold;
@@ -53,6 +54,10 @@ impl Epoch {
             *self = Self { first: now.seq, end: now.time.saturating_add(retention / 3) };
         }
         *self
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.end = 0;
     }
 }
 
@@ -152,8 +157,9 @@ impl Manifest {
             else {
                 continue;
             };
+            // One that was adopted has no inputs here.
             let is_compacted_base =
-                name.kind == DirKind::Base && record.entry.compacted_by.is_some();
+                name.kind == DirKind::Base && record.entry.compacted_by > Some(TxnId(0));
             let needed = epoch
                 .filter(|epoch| record.added < if is_compacted_base { epoch.first } else { now });
             let history_from = needed.map(|epoch| epoch.end);
@@ -188,6 +194,20 @@ impl Manifest {
             .flat_map(BTreeMap::values)
             .flatten();
         self.live.values().flat_map(BTreeMap::values).chain(replaced)
+    }
+
+    /// The durable directories that the cleaner has no claim on: those of history, and the live ones.
+    pub(crate) fn kept(&self, visible: Seq) -> impl Iterator<Item = &DirRecord> {
+        let unsynced =
+            [&self.transient, &self.logged].map(|it| it.range(visible.saturating_add(1)..));
+        let replaced = unsynced.into_iter().flatten().chain(&self.historic);
+        let live = self.live.values().flat_map(BTreeMap::values);
+        live.chain(replaced.flat_map(|(_, dirs)| dirs)).filter(move |dir| dir.added <= visible)
+    }
+
+    /// The replaced directories that only pins keep.
+    pub(crate) fn transient(&self) -> impl Iterator<Item = &DirRecord> {
+        self.transient.values().flatten()
     }
 
     pub(crate) fn partitions(&self) -> impl Iterator<Item = &PartitionPath> {
@@ -248,7 +268,21 @@ impl Manifest {
         now: Millis,
     ) -> impl Iterator<Item = &DirRecord> {
         let historic = self.out_of_history(retention, now).filter(|record| record.hold.is_none());
-        self.transient.values().flatten().chain(historic)
+        self.transient().chain(historic)
+    }
+
+    /// Takes the expired directories out of history for good, and says whether there were any.
+    pub(crate) fn expire(&mut self, store: &mut Store, retention: Millis, now: Millis) -> bool {
+        let mut any = false;
+        while let Some(first) = self.historic.first_entry()
+            && first.get().iter().all(|record| record.expiry(retention) <= now)
+        {
+            any = true;
+            for record in first.remove() {
+                self.save(store, DirRecord { history_from: None, ..record });
+            }
+        }
+        any
     }
 
     fn out_of_history(&self, retention: Millis, now: Millis) -> impl Iterator<Item = &DirRecord> {

@@ -178,6 +178,10 @@ impl State {
         self.tables.get(&table).is_some_and(|table| table.counters.log.is_some())
     }
 
+    pub(crate) fn is_log_claim(&self, pin: PinId) -> bool {
+        self.tables.values().any(|table| table.counters.log.is_some_and(|it| it.claim == Some(pin)))
+    }
+
     /// The log's marks and the claim's sequence number, with the manifest loaded.
     fn claimed_log(&mut self, pin: PinId, table: TableId) -> Result<(LogMarks, Seq)> {
         let seq = self.live_pin(pin)?.seq;
@@ -196,9 +200,8 @@ impl State {
         self.loaded_table(table)?;
         let now = self.now_or_last_commit();
         let (table, store) = self.table_mut(table)?;
-        let own = [table.log_retention(), table.retention()];
-        let [log_retention, retention] = own.map(|own| retention.unwrap_or(own));
-        table.manifest.release(store, log_retention, retention, now);
+        let retention = retention.unwrap_or_else(|| table.log_retention());
+        table.manifest.release(store, retention, now);
         Ok(())
     }
 }
@@ -220,7 +223,7 @@ impl Table {
     /// For a copy of the records, which has no log yet and so keeps nothing for one.
     pub(crate) fn start_log_anew(&mut self, store: &mut Store) {
         self.manifest.note_removals(store, 0..Seq::MAX, 0);
-        self.manifest.release(store, 0, 0, 0);
+        self.manifest.release(store, 0, 0);
         if let Some(log) = &mut self.counters.log {
             *log = LogMarks { changed: log.changed, ..LogMarks::default() };
         }

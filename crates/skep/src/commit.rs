@@ -8,7 +8,7 @@ use skep_core::{
     CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, TableKind, bail,
 };
 use skep_reader::ScanRequest;
-use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope};
+use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope, WriteKind};
 
 use crate::Scan;
 use crate::connection::{Connection, Pin};
@@ -60,6 +60,11 @@ impl TxnState {
                 || pending.overwrites
                 || records_app
             {
+                for kind in pending.change.writes.values_mut() {
+                    if pending.splits_updates && *kind == WriteKind::Update {
+                        *kind = WriteKind::InsertAndDelete;
+                    }
+                }
                 pending.change.checks_keys = !pending.guards.is_empty();
                 request.catalog.extend(pending.def.clone().map(CatalogChange::PutTable));
                 request.tables.insert(*id, Arc::new(std::mem::take(&mut pending.change)));

@@ -181,7 +181,7 @@ impl Connection {
 
     /// Brings a table's log up to date, and removes its versions that are older than this retention or
     /// the table's own. Returns why it is still behind, and so keeps files and values from before.
-    pub fn vacuum_log(&self, table: TableId, retention: Option<Millis>) -> Option<Error> {
+    pub(crate) fn vacuum_log(&self, table: TableId, retention: Option<Millis>) -> Option<Error> {
         let chore = retention.map_or(Chore::Tidy, Chore::Vacuum);
         self.publisher().publish(table, chore, PATIENCE).map_or_else(Some, Outcome::into_lag)
     }

@@ -39,6 +39,8 @@ pub(crate) struct Pending {
     pub(crate) overwrites: bool,
     /// The last write id and statement id that it took.
     pub(crate) newest: Option<(WriteKind, InsertTask)>,
+    /// Whether some row that it updated will show only its old version or only its new one.
+    pub(crate) splits_updates: bool,
 }
 
 impl Pending {

@@ -50,10 +50,10 @@ impl Run<'_> {
                 .text("path", String::clone)
                 .output();
         }
-        if let Some(why) = self.connection()?.vacuum_log(table.id, retain) {
-            log::warn!("{why}");
+        match &self.connection()?.vacuum(table.id, retain)?[..] {
+            [] => Ok(Output::Done),
+            obstacles => Listing::of(obstacles).text("kept_because", String::clone).output(),
         }
-        cleaner.vacuum(table.id, retain).map(|_| Output::Done)
     }
 
     pub(super) fn fsck(&self, name: &Name, dry_run: bool) -> Result<Output> {

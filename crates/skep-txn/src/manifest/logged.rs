@@ -85,24 +85,15 @@ impl Manifest {
         }
     }
 
-    /// Lets go of the directories whose removal was published at least `log_retention` ago, once
-    /// history has.
-    pub(crate) fn release(
-        &mut self,
-        store: &mut Store,
-        log_retention: Millis,
-        retention: Millis,
-        now: Millis,
-    ) {
-        let historic = self.historic.values_mut().flatten();
-        for record in historic.take_while(|record| record.expiry(retention) <= now) {
-            if record.is_releasable(log_retention, now) {
-                record.hold = None;
-                store.put(key(self.table, &record.partition, &record.entry.name), &*record);
-            }
-        }
+    /// The replaced directories that history has no use for, and the log holds.
+    pub(crate) fn logged(&self) -> impl Iterator<Item = &DirRecord> {
+        self.logged.values().flatten()
+    }
+
+    /// Lets go of those whose removal was published at least `retention` ago.
+    pub(crate) fn release(&mut self, store: &mut Store, retention: Millis, now: Millis) {
         while let Some(oldest) = self.logged.first_entry()
-            && oldest.get().iter().all(|record| record.is_releasable(log_retention, now))
+            && oldest.get().iter().all(|record| record.is_releasable(retention, now))
         {
             for record in oldest.remove() {
                 self.save(store, DirRecord { hold: None, ..record });
@@ -118,11 +109,11 @@ impl Manifest {
         now: Millis,
     ) -> impl Iterator<Item = &DirRecord> {
         let is_releasable = move |record: &&DirRecord| record.is_releasable(log_retention, now);
-        let logged = self.logged.values().flatten().take_while(is_releasable);
+        let logged = self.logged().take_while(is_releasable);
         logged.chain(self.out_of_history(retention, now).filter(is_releasable))
     }
 
     pub(crate) fn next_release(&self, retention: Millis) -> Option<Millis> {
-        Some(self.logged.values().flatten().next()?.removal()?.saturating_add(retention))
+        Some(self.logged().next()?.removal()?.saturating_add(retention))
     }
 }

@@ -4,7 +4,8 @@
 //! Hive skips a delete whose id is below its row's, and a major compaction would bring that row back.
 //! The newest id is used again, with the next statement id, only for inserts after inserts and deletes
 //! after deletes. So no write id ever deletes its own rows, and an update's two halves have one to
-//! themselves, which tells them from a delete and an insert.
+//! themselves, which tells them from a delete and an insert. If a transaction's other statements take
+//! away one half, no link is left to the other, and all its updates count as deletes and inserts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -47,6 +48,7 @@ pub struct Statement<'t> {
     pub(super) dropped_partitions: BTreeSet<PartitionPath>,
     tasks: Vec<(WriteKind, InsertTask)>,
     deleted: Vec<(PartitionPath, RowSet)>,
+    splits_updates: bool,
     inserters: BTreeMap<WriteId, Inserter>,
 }
 
@@ -89,6 +91,7 @@ impl<'t> Statement<'t> {
             dropped_partitions: BTreeSet::new(),
             tasks,
             deleted,
+            splits_updates: false,
             inserters,
         };
         let outcome = body(&mut statement).and_then(|()| statement.join_transaction(operation));
@@ -109,6 +112,9 @@ impl<'t> Statement<'t> {
         pending.guards.extend(self.guard.take());
         pending.overwrites |= self.replaces_table || self.overwritten.is_some();
         let change = &mut pending.change;
+        let hides_updates = self.tasks.iter().any(|(kind, _)| *kind == WriteKind::Overwrite)
+            && change.writes.values().any(|kind| *kind == WriteKind::Update);
+        pending.splits_updates |= self.splits_updates || hides_updates;
         if let Some(Overwritten::Named(path)) = self.overwritten.take() {
             change.named_partitions.insert(path);
         }
@@ -225,6 +231,9 @@ impl<'t> Statement<'t> {
             let task = self.task(kind)?;
             let name = DirName::of_statement(DirKind::DeleteDelta, task.write_id, task.statement);
             write_delete_events(&mut self.outputs, &partition, name, &[(task.write_id, &rows)])?;
+            let own = self.txn.tables.get(&self.table.id).map(|pending| &pending.change.writes);
+            self.splits_updates |= (rows.write_ids().filter_map(|id| own?.get(&id)))
+                .any(|theirs| (*theirs == WriteKind::Update) != (kind == WriteKind::Update));
             count += rows.len();
             self.deleted.push((partition, rows));
         }

@@ -1,5 +1,7 @@
 //! A log through what happens to its folder: other writers, damage, drops, moves and copies.
 
+use skep_delta::Chore;
+
 use super::*;
 
 #[track_caller]
@@ -19,7 +21,8 @@ fn another_writers_commit_is_reported_and_left_alone() {
 
     lake.run("DELETE FROM t WHERE n = 1");
     lake.run("OPTIMIZE t");
-    lake.run("VACUUM t RETAIN 0 HOURS");
+    let kept = lake.rows("VACUUM t RETAIN 0 HOURS");
+    assert!(kept[0].contains(cause) && kept[1].contains("keeps 1 directory"), "{kept:?}");
     assert_reported(&lake, cause);
     assert_eq!(lake.our_rows(), ["2", "3"]);
     assert_eq!(lake.their_rows(), ["-1", "-1", "1", "2", "3"]);
@@ -168,7 +171,12 @@ fn a_copy_of_the_warehouse_leaves_the_originals_log_alone() {
     }
     let copy = skep::connect(scratch.join("copy")).unwrap();
     let table = internals::table_id(&copy.table("t").unwrap());
-    let why = internals::connection(&copy).unwrap().vacuum_log(table, Some(0)).unwrap();
+    let outcome = internals::connection(&copy).unwrap().publisher().publish(
+        table,
+        Chore::Tidy,
+        Default::default(),
+    );
+    let why = outcome.unwrap().into_lag().unwrap();
     assert!(why.to_string().contains("belongs to a table of the warehouse at"), "{why}");
     drop(copy);
     assert_eq!(files(&lake.folder), before);

@@ -100,9 +100,7 @@ fn a_widened_column_is_published_by_writing_even_a_lone_base_again() {
     let mut lake = Lake::of_numbers("");
     lake.agree_after(&["OPTIMIZE t"]);
     lake.run("ALTER TABLE t ALTER COLUMN n TYPE DECIMAL(12,2)");
-    let behind = internals::connection(&lake.warehouse).unwrap();
-    let table = internals::table_id(&lake.warehouse.table("t").unwrap());
-    let why = behind.vacuum_log(table, None).unwrap().to_string();
+    let why = lake.rows("VACUUM t").concat();
     assert!(why.contains("a widened column waits for a major compaction of 1 partition"), "{why}");
     assert_eq!(lake.their_rows(), ["1", "2", "3"]);
     lake.publish();
@@ -177,8 +175,7 @@ fn deletes_are_placed_across_row_groups_and_buckets() {
         "DELETE FROM t WHERE n = 139995",
     ] {
         lake.run(change);
-        let table = internals::table_id(&lake.warehouse.table("t").unwrap());
-        assert_eq!(internals::connection(&lake.warehouse).unwrap().vacuum_log(table, None), None);
+        assert_eq!(lake.rows("VACUUM t"), NO_ROWS);
         assert_eq!(DELTA_RS.call("query", &lake.folder, &[totals]).unwrap(), lake.rows(totals));
     }
 }
@@ -215,7 +212,7 @@ fn an_erased_value_is_nowhere_in_the_folder() {
             .iter()
             .any(|dir| dir.starts_with("p=a/delta_"))
     );
-    lake.run("VACUUM t RETAIN 0 HOURS");
+    assert_eq!(lake.rows("VACUUM t RETAIN 0 HOURS"), NO_ROWS);
     assert_eq!(holders(&lake), [] as [PathBuf; 0]);
     assert_eq!(lake.their_rows(), lake.our_rows());
     assert_eq!(files(&lake.folder.join("_delta_vectors")), [] as [PathBuf; 0]);
@@ -223,5 +220,32 @@ fn an_erased_value_is_nowhere_in_the_folder() {
     lake.run("VACUUM t RETAIN 0 HOURS");
     assert_eq!((log.len(), files(&lake.folder.join("_delta_log"))), (3, log));
     lake.agree_after(&["DELETE FROM t WHERE n = 5"]);
+    lake.assert_clean();
+}
+
+#[test]
+fn vacuum_says_what_the_log_keeps_of_a_table_without_history() {
+    let mut lake = Lake::of_numbers("TBLPROPERTIES ('skep.history.retention'='0s')");
+    lake.agree_after(&["DELETE FROM t WHERE n = 1", "OPTIMIZE t"]);
+    let kept = lake.rows("VACUUM t");
+    assert!(
+        matches!(&kept[..], [it] if it.starts_with("the Delta log keeps 1 directory")),
+        "{kept:?}"
+    );
+    assert_eq!(lake.rows("VACUUM t RETAIN 0 HOURS"), NO_ROWS);
+    assert!(!lake.folder.join("delta_0000001_0000001_0000").exists());
+}
+
+#[test]
+fn published_files_serve_the_tables_own_history_and_a_restore_is_published() {
+    let mut lake = Lake::of_numbers("");
+    lake.agree_after(&["INSERT INTO t VALUES (4)", "DELETE FROM t WHERE n = 1"]);
+    lake.agree_after(&["ALTER TABLE t COMPACT 'minor' AND WAIT"]);
+    lake.agree_after(&["OPTIMIZE t", "ALTER TABLE t RENAME COLUMN n TO m"]);
+    assert_eq!(lake.sorted("SELECT * FROM t VERSION AS OF 2"), ["1", "2", "3", "4"]);
+    assert_eq!(lake.rows("SELECT m, _change_type FROM table_changes('t', 3)"), ["1 delete"]);
+    lake.agree_after(&["RESTORE TABLE t TO VERSION AS OF 1"]);
+    assert_eq!(lake.theirs("columns"), ["00 n int32"]);
+    assert_eq!(lake.their_rows(), ["1", "2", "3"]);
     lake.assert_clean();
 }
