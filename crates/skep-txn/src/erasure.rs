@@ -23,6 +23,8 @@ pub enum Holder {
     Scan,
     /// A backup, a verification or a repair.
     WholeCopy,
+    /// The table's Delta log, or its publisher.
+    DeltaLog,
     /// Another session's cleaner, which has the table.
     Cleaner,
     /// Nothing: the next cleaning removes them.
@@ -43,6 +45,7 @@ impl Manager {
                 let nobody = reaching.is_empty().then_some(Holder::Nobody);
                 reaching.into_iter().chain(nobody).for_each(&mut hold);
             }
+            table.manifest.logged().for_each(|_| hold(Holder::DeltaLog));
             for write in table.writes.values().filter(|write| write.aborted.is_some()) {
                 let own = pins.iter().find(|(_, pin)| pin.txn.is_some() && pin.txn == write.txn);
                 own.into_iter().for_each(|(holder, _)| hold(*holder));
@@ -70,6 +73,7 @@ impl State {
     fn holder(&self, pin: &Pin) -> Holder {
         match pin.txn {
             _ if pin.scope.keeps_all_files() => Holder::WholeCopy,
+            _ if self.is_log_claim(pin.id) => Holder::DeltaLog,
             Some(txn) if self.queue.all().any(|it| it.txn == Some(txn)) => Holder::Compaction(txn),
             Some(txn) if self.txns.contains_key(&txn) => Holder::Transaction(txn),
             _ => Holder::Scan,

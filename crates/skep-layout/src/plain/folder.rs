@@ -7,7 +7,7 @@ use skep_text::parse_value;
 
 use crate::partition::{self, NULL_VALUE};
 
-const TRANSACTION_LOGS: [(&str, &str); 2] = [("_delta_log", "Delta"), (".hoodie", "Hudi")];
+const TRANSACTION_LOGS: [(&str, &str); 2] = [(crate::DELTA_LOG_DIR, "Delta"), (".hoodie", "Hudi")];
 const DRAFT: &str = ".tmp";
 const FOUNDING_DRAFT: &str = ".new.tmp";
 

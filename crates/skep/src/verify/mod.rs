@@ -9,7 +9,7 @@ use skep_catalog::parse_table_name;
 use skep_core::{
     DirEntry, Error, ErrorKind, Result, TableDef, TableId, TableKind, TableName, bail, join,
 };
-use skep_layout::{HIDDEN_DIR, TableDir, Title, markers};
+use skep_layout::{DELTA_LOG_DIR, HIDDEN_DIR, TableDir, Title, markers};
 use skep_storage::open_checked;
 use skep_txn::{Holding, KnownDir};
 
@@ -162,6 +162,11 @@ impl TableCheck<'_> {
                     .try_for_each(|dir| self.check_markers(&partition.path, dir))?;
                 self.read_partition(&snapshot);
             }
+        }
+        if self.table.is_delta
+            && let Some(damage) = skep_delta::check_log(&self.dir)?
+        {
+            self.found(DamageKind::Altered, DELTA_LOG_DIR, damage);
         }
         Ok(())
     }
