@@ -40,7 +40,7 @@ fn a_process_that_leaves_a_delete_unpublished_says_so_and_maintain_finishes_it()
     let output = dir.run(&["sql", "DELETE FROM t WHERE n = 1"]);
     assert_eq!((stderr(&output).contains("warning"), count()), (false, 1));
 
-    // Too much for a process's share. The warehouse is opened so that no compaction can start before.
+    // Too much for a process's share. It is deleted from with no compactor, which could finish in time.
     dir.sql("INSERT INTO t SELECT value, repeat(md5(CAST(value AS STRING)), 2000) FROM generate_series(11, 110)");
     let warehouse =
         skep::Options::new().background_compaction(false).connect(dir.path("warehouse"));
