@@ -210,8 +210,8 @@ impl State {
         let snapshot = self.live_pin(self.open_txn(request.txn)?.pin)?.seq;
         let keys_checked_at =
             request.keys_checked.map_or(Ok(snapshot), |pin| self.seq_of(Some(pin)))?;
-        for &id in request.tables.keys() {
-            self.check_app_version(id, request.app.as_ref(), snapshot)?;
+        for (&id, change) in &request.tables {
+            self.check_app_version(id, change, request.app.as_ref(), snapshot)?;
         }
         self.check_catalog(request.txn, &request.catalog)?;
         for change in &request.catalog {

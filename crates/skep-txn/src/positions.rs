@@ -39,12 +39,17 @@ impl State {
     pub(crate) fn check_app_version(
         &self,
         table: TableId,
+        change: &TableChange,
         app: Option<&AppVersion>,
         snapshot: Seq,
     ) -> Result<()> {
         let Some(AppVersion { app_id, version }) = app else { return Ok(()) };
         let table = self.table(table)?;
-        match table.app_version(&self.store, app_id)?.filter(|last| last >= version) {
+        let rewound = change.rewinds.as_ref().and_then(|positions| positions.get(app_id).copied());
+        match rewound
+            .map_or_else(|| table.app_version(&self.store, app_id), Ok)?
+            .filter(|last| last >= version)
+        {
             Some(last) => bail!(
                 AlreadyApplied,
                 "'{app_id}' is at version {last} in {}, so {version} is not new",

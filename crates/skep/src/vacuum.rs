@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use skep_core::{DirKind, Millis, Result, TableDef, TableId, bail, time_text};
+use skep_core::{DirKind, ErrorKind, Millis, Result, TableDef, TableId, bail, time_text};
 use skep_txn::{Holder, Inventory, Scope};
 
 use crate::Table;
@@ -43,10 +43,13 @@ impl Connection {
         if erases {
             let inventory = self.metastore.inventory(id)?;
             self.remove_stale_manifest(id, &inventory)?;
-            if !self.metastore.purge(id)? {
-                let why = "a forked process owns the metastore, and cannot rewrite its files";
-                obstacles.push(why.into());
-            }
+            let hindrance = match self.metastore.purge(id) {
+                // On a full disk, VACUUM must still be the way to make room.
+                Err(error) if error.kind() == ErrorKind::Io => Some(error.to_string()),
+                purged => (!purged?).then(|| "a forked process owns the metastore".into()),
+            };
+            let unpurged = |why| format!("the metastore's files keep their old records: {why}");
+            obstacles.extend(hindrance.map(unpurged));
             self.warn_of_remains(&table, &inventory)?;
         }
         Ok(obstacles)

@@ -227,7 +227,7 @@ fn two_weeks_of_changes_take_the_deltas_and_a_few_bases() {
         sim.machine.advance(EVERY);
         let change = batch([("id", longs([commit * 37 % 1000])), ("qty", longs([commit]))]);
         table.upsert(change, Upsert::on(["id"])).unwrap();
-        if commit % 12 == 11 {
+        if commit % 6 == 5 {
             table.compact(Major).unwrap();
             sim.clean();
         }

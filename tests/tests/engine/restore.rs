@@ -48,6 +48,10 @@ fn each_application_goes_back_to_where_it_was() {
     feed(&sim, "pg", 2).unwrap();
     table.restore(4).unwrap();
     assert_eq!((positions(), ids(&table)), ([Some(3), Some(7)], vec![1, 2, 3, 7]));
+
+    let txn = feeding(&sim, "pg", 2);
+    txn.table("t").unwrap().restore(1).and_then(|_| txn.commit()).unwrap();
+    assert_eq!(positions(), [Some(2), None]);
 }
 
 #[test]

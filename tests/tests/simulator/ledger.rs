@@ -23,6 +23,35 @@ impl View {
     }
 }
 
+/// What a read of the change feed returned.
+#[derive(Debug)]
+pub(crate) struct Feed {
+    pub(crate) versions: RangeInclusive<u64>,
+    pub(crate) changes: Vec<Change>,
+}
+
+impl Feed {
+    fn is_of(&self, table: &Table) -> bool {
+        let (from, to) = (*self.versions.start() as usize, *self.versions.end() as usize);
+        to <= table.version() && self.changes == table.changes(from..=to)
+    }
+}
+
+/// The earlier versions that a table keeps, and the feed over them. They show in which order its
+/// unknown commits were made.
+#[derive(Debug)]
+pub(crate) struct History {
+    pub(crate) versions: Vec<(u64, View)>,
+    pub(crate) feed: Option<Feed>,
+}
+
+impl History {
+    fn is_of(&self, table: &Table) -> bool {
+        self.versions.iter().all(|(version, view)| view.shows(&table.draft_at(*version as usize)))
+            && self.feed.iter().all(|feed| feed.is_of(table))
+    }
+}
+
 #[derive(Debug)]
 pub(crate) enum Step {
     /// With its stamp, and its counts if they are known.
@@ -54,16 +83,16 @@ pub(crate) struct Work {
 
 type Tables = BTreeMap<TableId, Table>;
 
-/// The version and the contents of each live table.
-pub(crate) type Found = BTreeMap<TableId, (u64, View)>;
+/// The version, the contents and the history of each live table.
+pub(crate) type Found = BTreeMap<TableId, (u64, View, History)>;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
     tables: Tables,
     /// The transactions since the last check, each with whether its outcome is unknown.
     entries: Vec<(Vec<Work>, bool)>,
-    /// The change feeds that were read since then, each with its table and its versions.
-    pub(crate) feeds: Vec<(TableId, RangeInclusive<u64>, Vec<Change>)>,
+    /// The change feeds that were read since then.
+    pub(crate) feeds: Vec<(TableId, Feed)>,
     /// The newest version of each table that anyone has been told of. No later snapshot is older.
     pub(crate) floors: BTreeMap<TableId, u64>,
     /// The databases that anyone has been told of, which must last.
@@ -113,10 +142,8 @@ impl Ledger {
         for work in works().filter(|work| work.version.is_none()) {
             ensure!(work.replays(&self.tables).next().is_some(), "the model has no {work:?}");
         }
-        for (table, versions, changes) in std::mem::take(&mut self.feeds) {
-            let (from, to) = versions.into_inner();
-            let expected = self.tables[&table].changes(from as usize..=to as usize);
-            ensure!(changes == expected, "from {from} to {to}, {changes:?} is not {expected:?}");
+        for (table, feed) in std::mem::take(&mut self.feeds) {
+            ensure!(feed.is_of(&self.tables[&table]), "the model has no {feed:?}");
         }
         for (reader, _) in &entries {
             entries.iter().for_each(|(writer, _)| check_is_one_cut(reader, writer));
@@ -127,7 +154,7 @@ impl Ledger {
             violation!("no choice of the unknown commits {unknown:?} leads to {found:?}")
         };
         self.tables = tables;
-        found.iter().for_each(|(table, (version, _))| self.raise_floor(*table, *version));
+        found.iter().for_each(|(table, (version, ..))| self.raise_floor(*table, *version));
     }
 }
 
@@ -193,8 +220,10 @@ fn check_is_one_cut(reader: &[Work], writer: &[Work]) {
 }
 
 fn explain(tables: Tables, unknown: &[&[Work]], found: &Found) -> Option<Tables> {
-    let is_as_found = found.iter().all(|(id, (version, view))| {
-        tables.get(id).is_some_and(|it| it.version() as u64 == *version && view.shows(&it.draft()))
+    let is_as_found = found.iter().all(|(id, (version, view, history))| {
+        tables.get(id).is_some_and(|it| {
+            it.version() as u64 == *version && view.shows(&it.draft()) && history.is_of(it)
+        })
     });
     if is_as_found {
         return Some(tables);

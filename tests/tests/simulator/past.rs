@@ -2,80 +2,62 @@
 
 use std::ops::RangeInclusive;
 
-use skep::ErrorKind::{self, NotFound};
+use skep::ErrorKind::NotFound;
 use skep::{Result, Table, internals};
 
 use crate::client::Client;
-use crate::ledger::{Start, Step, Work};
+use crate::ledger::{Feed, History, Start, Step, View, Work};
 use crate::rows::{changes_in, first_of_feed, kept_versions};
 use crate::txn::{finish_scan, or_dropped};
+
+/// How long a client may hold a scan open.
+const SPAN: u64 = 300;
 
 impl Client {
     /// A version and a part of the feed. They may expire before the read begins, but not after.
     pub(crate) fn read_past(&self, name: &str) -> Result<()> {
         let (world, table) = (&*self.world, self.find(name)?);
         let kept = world.attempt("history", &or_dropped(name, &[]), || kept_versions(&table))?;
-        let versions = Vec::from_iter(kept);
+        let (id, versions) = (internals::table_id(&table), Vec::from_iter(kept));
         let [a, b] = [(); 2].map(|()| world.dice.pick(&versions));
-        self.read_version(&table, a.min(b), &[NotFound], 300)?;
-        if a == b {
-            Ok(())
-        } else {
-            self.read_feed(&table, a.min(b) + 1..=a.max(b), &[NotFound], 300)
+        let (old, new) = (a.min(b), a.max(b));
+        let steps = vec![Step::Read(self.read_version(&table, old, SPAN)?)];
+        let work = Work { table: id, start: Start::At(old..=old), steps, version: None };
+        world.ledger.lock().enter(vec![work], false);
+        if old < new {
+            let feed = self.read_feed(&table, old + 1..=new, SPAN)?;
+            world.ledger.lock().feeds.push((id, feed));
         }
+        Ok(())
     }
 
     /// With nobody else at work, all that the history lists can be read.
-    pub(crate) fn read_all_history(&self, name: &str) -> Result<()> {
-        let table = self.find(name)?;
-        let kept = kept_versions(&table)?;
-        (*kept.start()..*kept.end()).try_for_each(|it| self.read_version(&table, it, &[], 0))?;
-        let feed = first_of_feed(&kept)..=*kept.end();
-        if feed.is_empty() { Ok(()) } else { self.read_feed(&table, feed, &[], 0) }
+    pub(crate) fn read_history(&self, table: &Table) -> Result<History> {
+        let kept = kept_versions(table)?;
+        let (versions, feed) = (*kept.start()..*kept.end(), first_of_feed(&kept)..=*kept.end());
+        let versions = versions.map(|it| Ok((it, self.read_version(table, it, 1)?)));
+        Ok(History {
+            versions: versions.collect::<Result<_>>()?,
+            feed: (!feed.is_empty()).then(|| self.read_feed(table, feed, 1)).transpose()?,
+        })
     }
 
-    fn hold_open(&self, span: u64) {
-        if span > 0 {
-            self.world.dawdle(span);
-        }
+    fn read_version(&self, table: &Table, version: u64, span: u64) -> Result<View> {
+        let what = format!("scan version {version} of {:?}", internals::table_id(table));
+        let start = || table.scan().version(version).row_ids().read();
+        let scan = self.world.attempt(what, &[NotFound], start)?;
+        self.world.dawdle(span);
+        self.world.count("reads of a version");
+        finish_scan(&self.world, scan)
     }
 
-    fn read_version(
-        &self,
-        table: &Table,
-        version: u64,
-        allowed: &[ErrorKind],
-        span: u64,
-    ) -> Result<()> {
-        let (world, id) = (&*self.world, internals::table_id(table));
-        let scan =
-            world.attempt(format_args!("scan version {version} of {id:?}"), allowed, || {
-                table.scan().version(version).row_ids().read()
-            })?;
-        self.hold_open(span);
-        let (start, steps) =
-            (Start::At(version..=version), vec![Step::Read(finish_scan(world, scan)?)]);
-        world.count("reads of a version");
-        world.ledger.lock().enter(vec![Work { table: id, start, steps, version: None }], false);
-        Ok(())
-    }
-
-    fn read_feed(
-        &self,
-        table: &Table,
-        versions: RangeInclusive<u64>,
-        allowed: &[ErrorKind],
-        span: u64,
-    ) -> Result<()> {
-        let (world, id) = (&*self.world, internals::table_id(table));
-        let scan =
-            world.attempt(format_args!("scan changes {versions:?} of {id:?}"), allowed, || {
-                table.changes(*versions.start(), Some(*versions.end()))
-            })?;
-        self.hold_open(span);
-        let changes = changes_in(&world.attempt("finish a feed", &[], || scan.to_arrow())?);
-        world.count("reads of a feed");
-        world.ledger.lock().feeds.push((id, versions, changes));
-        Ok(())
+    fn read_feed(&self, table: &Table, versions: RangeInclusive<u64>, span: u64) -> Result<Feed> {
+        let what = format!("scan changes {versions:?} of {:?}", internals::table_id(table));
+        let start = || table.changes(*versions.start(), Some(*versions.end()));
+        let scan = self.world.attempt(what, &[NotFound], start)?;
+        self.world.dawdle(span);
+        self.world.count("reads of a feed");
+        let changes = changes_in(&self.world.attempt("finish a feed", &[], || scan.to_arrow())?);
+        Ok(Feed { versions, changes })
     }
 }

@@ -200,12 +200,10 @@ impl Run {
             life.check(table.as_ref().map(internals::table_id));
             let (Some(table), Some(id)) = (table, life.live) else { continue };
             let scan = self.world.attempt("check", &[], || table.scan().row_ids().read()).unwrap();
-            found.insert(id, (table.version().unwrap(), finish_scan(&self.world, scan).unwrap()));
+            let (view, history) = (finish_scan(&self.world, scan), client.read_history(&table));
+            found.insert(id, (table.version().unwrap(), view.unwrap(), history.unwrap()));
             check_markers(&client, id);
         }
-        self.world.ledger.lock().check(&found);
-        let live = self.permanent.iter().chain(&self.passing).filter(|life| life.live.is_some());
-        live.for_each(|life| client.read_all_history(&life.name).unwrap());
         self.world.ledger.lock().check(&found);
         self.folder.iter_mut().for_each(|folder| folder.check(&client));
         client.watch().and_then(|()| client.audit()).unwrap();

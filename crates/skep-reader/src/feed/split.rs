@@ -11,8 +11,8 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    Column, Result, RowIdRuns, RowSet, RowSetBuilder, Storage, ValidWriteIdList, WriteId, error,
-    schema_of,
+    Column, Result, RowId, RowIdRuns, RowSet, RowSetBuilder, Storage, ValidWriteIdList, WriteId,
+    error, schema_of,
 };
 
 use super::Stamp;
@@ -85,12 +85,18 @@ impl Era {
     }
 }
 
+/// The first and the last of some ids that are in order.
+fn ends(ids: &RowIdRuns) -> Option<(RowId, RowId)> {
+    let (first, run) = (ids.0.first()?.first, ids.0.last()?);
+    let last = RowId { row: run.first.row.saturating_add(run.len as i64 - 1), ..run.first };
+    (first <= last).then_some((first, last))
+}
+
 impl Removals {
     /// For each of these rows, which are in order, the commit that deleted it.
     fn of(&self, ids: &RowIdRuns) -> Vec<Option<&Stamp>> {
         let mut stamps = vec![None; ids.rows()];
-        let range = ids.iter().next().zip(ids.iter().last()).filter(|(first, last)| first <= last);
-        let Some((first, last)) = range else { return stamps };
+        let Some((first, last)) = ends(ids) else { return stamps };
         let starts =
             ids.0.iter().scan(0, |next, run| Some(std::mem::replace(next, *next + run.len)));
         let runs = Vec::from_iter(ids.0.iter().zip(starts));
@@ -114,13 +120,19 @@ impl FeedSplit {
     pub(crate) fn open(&self, context: &SplitContext) -> Result<BatchIter> {
         let (file, era) = (&self.chunk.file, &self.era);
         let removals = era.removals(&*context.storage, &file.partition.write_ids)?;
-        let adds_rows = era.writes.range(file.write_ids.clone()).next().is_some();
-        let loses_rows = removals.by_write.iter().any(|(_, rows)| file.may_hold_any(rows));
-        if !adds_rows && !loses_rows && era.creation.or(era.end).is_none() {
+        let only_deletes = era.writes.range(file.write_ids.clone()).next().is_none()
+            && era.creation.or(era.end).is_none();
+        let mut deleted = removals.by_write.iter().map(|(_, rows)| rows);
+        if only_deletes && !deleted.clone().any(|rows| file.may_hold_any(rows)) {
             return Ok(Box::new(std::iter::empty()));
         }
         let (decoder, blame) = (self.chunk.decoder(context)?, |error| file.file.blame(error));
-        let (keep, changes) = self.changes(&self.chunk.row_ids(decoder).map_err(blame)?, removals);
+        let ids = self.chunk.row_ids(decoder).map_err(blame)?;
+        let is_hit = |(first, last)| deleted.any(|rows| rows.any_between(first, last));
+        if only_deletes && !ends(&ids).is_some_and(is_hit) {
+            return Ok(Box::new(std::iter::empty()));
+        }
+        let (keep, changes) = self.changes(&ids, removals);
         let mut reader = ColumnReader::new(&self.chunk, decoder, Some(keep)).map_err(blame)?;
         let assembler = Assembler::new(file.partition.projection.clone(), None);
         let (output, mut done) = (self.output.clone(), 0);
