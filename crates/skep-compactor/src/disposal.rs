@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use skep_core::{ErrorKind, Format, Ownership, Result, Storage, TableDef, TableId, join, overlap};
-use skep_layout::{HIDDEN_DIR, TableDir, Title, WarehouseDir, partition};
+use skep_layout::{DELTA_DIRS, HIDDEN_DIR, TableDir, Title, WarehouseDir, partition};
 use skep_metastore::Metastore;
 use skep_reader::ScanRequest;
 use skep_reader::plain::{PlainFile, PlainFolder, list_files, list_folders, plan_plain_scan};
@@ -117,6 +117,9 @@ fn purge_dirs(
 ) -> Result<()> {
     let (location, dir) = (&garbage.site.location, warehouse.table(&garbage.site.location));
     warehouse.set_manifest(location, None)?;
+    if manifest.table.is_delta {
+        dir.remove("", DELTA_DIRS.map(String::from))?;
+    }
     remove_dirs(&dir, garbage)?;
     for dirs in manifest.dirs.chunk_by(|a, b| a.partition == b.partition) {
         dir.remove(&dirs[0].partition, dirs.iter().map(|known| known.entry.name.to_string()))?;

@@ -64,10 +64,14 @@ impl Upkeep {
     ) -> Result<()> {
         self.metastore
             .enqueue(table, partition, kind, true)?
-            .map_or(Ok(()), |request| self.see_through(request, self.patience))
+            .map_or(Ok(()), |request| self.finish(request))
     }
 
     /// Runs a request, or waits for whoever does.
+    pub fn finish(&self, id: CompactionId) -> Result<()> {
+        self.see_through(id, self.patience)
+    }
+
     fn see_through(&self, id: CompactionId, patience: Duration) -> Result<()> {
         let mut wait = Duration::ZERO;
         loop {

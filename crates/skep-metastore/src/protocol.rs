@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    DatabaseDef, DirEntry, Error, Millis, PartitionPath, Result, TableDef, TableId, TableName,
-    TableSnapshot, TxnId, WriteId, bail, error,
+    DatabaseDef, DirEntry, DirName, Error, Millis, PartitionPath, Result, TableDef, TableId,
+    TableName, TableSnapshot, TxnId, WriteId, bail, error,
 };
 use skep_txn::{
     AsOf, Begun, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest, Compaction,
     CompactionId, CompactionKind, DroppedTable, Export, FilePlace, Garbage, Holder, Inventory, Job,
-    Lock, Manager, Merge, Note, PartitionStatus, PinId, Scope, SessionId, Setback, Site, Span,
-    Tenancy, Touched, TxnInfo,
+    Lock, LogClaim, LogNotes, LoggedTable, Manager, Merge, Note, PartitionStatus, PinId, Scope,
+    SessionId, Setback, Site, Span, Tenancy, Touched, TxnInfo,
 };
 
 use crate::Metastore;
@@ -108,6 +108,7 @@ impl Request {
             | DroppedTables {}
             | Inventory { .. }
             | NoteRead { .. }
+            | LoggedTables {}
             | Export { .. }
             | Garbage { .. }
             | Holders { .. } => true,
@@ -133,7 +134,9 @@ impl Response {
     /// The requests that let go of what it hands out.
     pub(crate) fn releases(&self, session: SessionId) -> Vec<Request> {
         match self {
-            Self::Pin(pin) | Self::Commit(CommitOutcome::CheckKeys(pin)) => {
+            Self::Pin(pin)
+            | Self::ClaimLog(Some(LogClaim { pin, .. }))
+            | Self::Commit(CommitOutcome::CheckKeys(pin)) => {
                 vec![Request::Unpin { pin: *pin }]
             }
             Self::Begin(Begun { txn, pin }) => {
@@ -212,6 +215,11 @@ operations! {
     Holders => holders(table: TableId) -> BTreeMap<Holder, usize>;
     Purge => purge(table: TableId) -> bool;
 
+    LoggedTables => logged_tables() -> Vec<LoggedTable>;
+    ClaimLog => claim_log(session: SessionId, table: TableId) -> Option<LogClaim>;
+    Announce => announce(pin: PinId, table: TableId, dirs: Vec<(PartitionPath, DirName)>) -> ();
+    Published => published(pin: PinId, table: TableId, notes: LogNotes, is_whole: bool) -> ();
+    EnqueueForLog => enqueue_for_log(table: TableId, partition: PartitionPath, rewrites_base: bool) -> Option<CompactionId>;
     Export => export(only: Option<TableId>) -> Export;
     GiveUpFiles => give_up_files(table: TableId, lost: BTreeSet<FilePlace>) -> ();
 }

@@ -101,6 +101,7 @@ impl Manager {
                 within.filter(|(_, table)| retention.is_some() || state.needs_a_look(table));
             for id in candidates.map(|(id, _)| *id).collect::<Vec<_>>() {
                 state.expire_history(id, retention)?;
+                state.release_from_log(id, retention)?;
                 if state.table(id)?.counters.cleaner.is_some() {
                     continue;
                 }
@@ -201,12 +202,14 @@ impl State {
     fn garbage_in(&mut self, id: TableId, retention: Option<Millis>) -> Result<Garbage> {
         self.loaded_table(id)?;
         let (table, now) = (self.table(id)?, self.now_or_last_commit());
+        let log_retention = retention.unwrap_or_else(|| table.log_retention());
         let (record, retention) = (&table.record, retention.unwrap_or_else(|| table.retention()));
         let pins: Vec<_> = self.pins_on(record.id).collect();
         let running: BTreeSet<_> = self.pins.values().filter_map(|pin| pin.txn).collect();
         let has_stopped = |txn: Option<TxnId>| txn.is_none_or(|txn| !running.contains(&txn));
 
-        let replaced = table.manifest.expired(retention, now).filter_map(|dir| {
+        let unlogged = table.manifest.expired_once_released(log_retention, retention, now);
+        let replaced = table.manifest.expired(retention, now).chain(unlogged).filter_map(|dir| {
             // A pin taken now would be at `visible`, and a power cut would take us back there.
             let seq = dir.replaced?;
             (seq <= self.visible && !pins.iter().any(|pin| pin.reaches(id, dir)))
@@ -268,7 +271,17 @@ impl State {
 
     pub(crate) fn forget_table(&mut self, id: TableId) -> Result<()> {
         use Space::*;
-        let spaces = [Table, TableCounters, Write, Dir, Commit, DeletedRows, AppVersion];
+        let spaces = [
+            Table,
+            TableCounters,
+            Write,
+            Dir,
+            Commit,
+            DeletedRows,
+            AppVersion,
+            LogHead,
+            LogPartition,
+        ];
         let keys = spaces
             .into_iter()
             .map(|space| self.store.keys(space.of(id)))

@@ -7,6 +7,8 @@
 //! worked out again, so that changing the retention cannot separate a version from its base. If an
 //! epoch's directories are given up early, the epoch ends there, since its bases have lost their inputs.
 
+mod logged;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -16,6 +18,7 @@ use skep_core::{
     Result, Seq, TableId, TxnId,
 };
 
+use self::logged::LogHold;
 use crate::FilePlace;
 use crate::store::{Key, Space, Store};
 
@@ -34,6 +37,7 @@ pub(crate) struct DirRecord {
     pub(crate) replaced: Option<Seq>,
     /// The end of its epoch, if history needs it.
     history_from: Option<Millis>,
+    hold: Option<LogHold>,
 }
 
 /// The epoch in which directories are being replaced.
@@ -67,6 +71,10 @@ pub(crate) struct Manifest {
     /// Only pins keep these.
     transient: Replaced,
     historic: Replaced,
+    /// History has no use for these, but a Delta log holds them.
+    logged: Replaced,
+    /// The last change to each partition that the log has yet to show. `None` until a publisher asks.
+    unpublished: Option<BTreeMap<PartitionPath, Seq>>,
 }
 
 fn key(table: TableId, partition: &str, name: &DirName) -> Key {
@@ -87,6 +95,8 @@ impl Manifest {
             live: BTreeMap::new(),
             transient: BTreeMap::new(),
             historic: BTreeMap::new(),
+            logged: BTreeMap::new(),
+            unpublished: None,
         }
     }
 
@@ -99,6 +109,7 @@ impl Manifest {
     }
 
     fn file(&mut self, record: DirRecord) {
+        self.unpublished.iter_mut().for_each(|changes| record.note_in(changes));
         match record.replaced {
             None => drop(
                 self.live
@@ -108,6 +119,9 @@ impl Manifest {
             ),
             Some(replaced) if record.history_from.is_some() => {
                 self.historic.entry(replaced).or_default().push(record)
+            }
+            Some(replaced) if record.hold.is_some() => {
+                self.logged.entry(replaced).or_default().push(record)
             }
             Some(replaced) => self.transient.entry(replaced).or_default().push(record),
         }
@@ -125,7 +139,8 @@ impl Manifest {
         entry: Arc<DirEntry>,
         added: Seq,
     ) {
-        self.save(store, DirRecord { partition, entry, added, replaced: None, history_from: None });
+        let (replaced, history_from, hold) = Default::default();
+        self.save(store, DirRecord { partition, entry, added, replaced, history_from, hold });
     }
 
     /// Retires live directories. `epoch` is `None` if what replaces them keeps all their events.
@@ -174,13 +189,18 @@ impl Manifest {
 
     /// The live directories, and then the replaced ones.
     pub(crate) fn all(&self) -> impl Iterator<Item = &DirRecord> {
-        let replaced = self.transient.values().chain(self.historic.values()).flatten();
+        let replaced = [&self.transient, &self.historic, &self.logged]
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .flatten();
         self.live.values().flat_map(BTreeMap::values).chain(replaced)
     }
 
     /// The durable directories that the cleaner has no claim on: those of history, and the live ones.
     pub(crate) fn kept(&self, visible: Seq) -> impl Iterator<Item = &DirRecord> {
-        let replaced = self.transient.range(visible.saturating_add(1)..).chain(&self.historic);
+        let unsynced =
+            [&self.transient, &self.logged].map(|it| it.range(visible.saturating_add(1)..));
+        let replaced = unsynced.into_iter().flatten().chain(&self.historic);
         let live = self.live.values().flat_map(BTreeMap::values);
         live.chain(replaced.flat_map(|(_, dirs)| dirs)).filter(move |dir| dir.added <= visible)
     }
@@ -227,7 +247,7 @@ impl Manifest {
                 .map(|path| (path.as_str(), self.live(path).cloned().collect()))
                 .collect(),
         };
-        let replaced_later = [&self.transient, &self.historic]
+        let replaced_later = [&self.transient, &self.historic, &self.logged]
             .into_iter()
             .flat_map(|class| class.range(seq.saturating_add(1)..));
         for record in replaced_later.flat_map(|(_, records)| records) {
@@ -241,17 +261,13 @@ impl Manifest {
             .collect()
     }
 
-    /// The replaced directories that history no longer needs.
+    /// The replaced directories that neither history nor a Delta log needs any longer.
     pub(crate) fn expired(
         &self,
         retention: Millis,
         now: Millis,
     ) -> impl Iterator<Item = &DirRecord> {
-        let historic = self
-            .historic
-            .values()
-            .flatten()
-            .take_while(move |record| record.expiry(retention) <= now);
+        let historic = self.out_of_history(retention, now).filter(|record| record.hold.is_none());
         self.transient().chain(historic)
     }
 
@@ -269,6 +285,10 @@ impl Manifest {
         any
     }
 
+    fn out_of_history(&self, retention: Millis, now: Millis) -> impl Iterator<Item = &DirRecord> {
+        self.historic.values().flatten().take_while(move |record| record.expiry(retention) <= now)
+    }
+
     pub(crate) fn next_expiry(&self, retention: Millis) -> Option<Millis> {
         self.transient
             .values()
@@ -281,7 +301,8 @@ impl Manifest {
     /// Marks files of replaced directories as lost. Their entries stay, so that a snapshot which
     /// needs one fails instead of reading fewer rows.
     pub(crate) fn give_up(&mut self, store: &mut Store, lost: &BTreeSet<FilePlace>) {
-        for record in self.transient.values_mut().chain(self.historic.values_mut()).flatten() {
+        let classes = [&mut self.transient, &mut self.historic, &mut self.logged];
+        for record in classes.into_iter().flat_map(BTreeMap::values_mut).flatten() {
             let (partition, dir) = (&record.partition, record.entry.name);
             let is_lost = |file: &FileEntry| lost.contains(&FilePlace::of(partition, dir, file));
             if record.entry.files.iter().any(is_lost) {

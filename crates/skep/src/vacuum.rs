@@ -1,7 +1,8 @@
 //! VACUUM, and the erasure of deleted values that it completes when it keeps no history.
 //!
 //! Outside data files, a row's values can be in the bounds of the metastore's records, old ones
-//! included, and in those of a manifest that an earlier DROP left in the table's directory.
+//! included, in those of a manifest that an earlier DROP left in the table's directory, and in the
+//! statistics and paths of a Delta log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -36,10 +37,19 @@ impl Connection {
         if !table.kind.is_transactional() {
             bail!(Invalid, "VACUUM needs a transactional table, and {} is not one", table.name);
         }
-        let mut holders = self.clean_patiently(id, retain)?;
         let erases = retain.map_or_else(|| table.settings().map(|it| it.retention), Ok)? == 0;
-        holders.retain(|holder, _| erases || !matches!(holder, Holder::Writer(_)));
-        let mut obstacles = Vec::from_iter(holders.into_iter().map(describe));
+        let log_retention = if erases { Some(0) } else { retain };
+        let mut lag = self.vacuum_log(id, log_retention);
+        let mut holders = self.clean_patiently(id, retain)?;
+        // A compaction may have ended meanwhile.
+        if erases && holders.contains_key(&Holder::DeltaLog) {
+            lag = self.vacuum_log(id, log_retention);
+            holders = self.clean_patiently(id, retain)?;
+        }
+        holders
+            .retain(|holder, _| erases || !matches!(holder, Holder::Writer(_) | Holder::DeltaLog));
+        let mut obstacles = Vec::from_iter(lag.iter().map(ToString::to_string));
+        obstacles.extend(holders.into_iter().map(describe));
         if erases {
             let inventory = self.metastore.inventory(id)?;
             self.remove_stale_manifest(id, &inventory)?;
@@ -130,6 +140,10 @@ fn describe((holder, dirs): (Holder, usize)) -> String {
         Holder::Compaction(txn) => format!("the compaction in transaction {txn} keeps {dirs}"),
         Holder::Scan => format!("a scan or a query that is still open keeps {dirs}"),
         Holder::WholeCopy => format!("a backup, a verification or a repair keeps {dirs}"),
+        Holder::DeltaLog => format!(
+            "the Delta log keeps {dirs} until their removal has been published for \
+             delta.deletedFileRetentionDuration, which RETAIN overrides"
+        ),
         Holder::Cleaner => "another process is cleaning the table".into(),
         Holder::Nobody => format!("{dirs} came free only just now; run VACUUM again"),
     }
