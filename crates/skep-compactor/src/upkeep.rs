@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use skep_core::{ErrorKind, PartitionPath, Result, TableDef, TableId, bail};
+use skep_core::{ErrorKind, PartitionPath, Result, TableDef, TableId, bail, interrupt};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 use skep_txn::{Claim, CompactionId, CompactionKind, CompactionState, CrowdedPartition};
@@ -87,6 +87,7 @@ impl Upkeep {
                 _ if request.is_active() => {}
                 _ => return Ok(()),
             }
+            interrupt::check()?;
             self.metastore.check_progress(id, patience)?;
             wait = POLL;
         }

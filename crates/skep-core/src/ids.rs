@@ -13,7 +13,9 @@ pub type Seq = u64;
 pub struct TxnId(pub i64);
 
 /// Identifies a table for good, whatever it is renamed to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct TableId(pub u64);
 
 impl fmt::Display for TxnId {

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use flate2::bufread::MultiGzDecoder;
 use skep_core::{Error, Result, bail, error};
 
 use crate::watch::Watched;
+use crate::western::Utf8OrWestern;
 use crate::{FileFormat, Options, Watch};
 
 pub(crate) const BUFFER_BYTES: usize = 256 << 10;
@@ -31,6 +33,8 @@ pub struct Input {
     pub(crate) format: FileFormat,
     size: u64,
     is_gzipped: bool,
+    /// Set once its text has turned out to be Windows-1252.
+    pub(crate) is_western: AtomicBool,
     place: Place,
 }
 
@@ -68,8 +72,8 @@ impl Input {
         let (file, mut magic) = (place.open()?, [0; 2]);
         let size = file.metadata()?.len();
         let is_gzipped = file.read_exact_at(&mut magic, 0).is_ok() && magic == GZIP_MAGIC;
-        let mut input =
-            Self { name: name.into(), format: FileFormat::Csv, size, is_gzipped, place };
+        let (format, is_western) = (FileFormat::Csv, AtomicBool::new(false));
+        let mut input = Self { name: name.into(), format, size, is_gzipped, is_western, place };
         input.format = match options.format {
             Some(format) => format,
             None => input.sniff(FileFormat::of_path(path).0, options, &Watch::new(watch.check))?,
@@ -126,14 +130,18 @@ impl Input {
     }
 
     /// The same as UTF-8. Text that is said to be UTF-8 is not checked here, where no line is known.
-    pub(crate) fn text<'a>(&self, options: &Options, watch: &'a Watch) -> Result<Bytes<'a>> {
+    pub(crate) fn text<'a>(&'a self, options: &Options, watch: &'a Watch) -> Result<Bytes<'a>> {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(options.encoding.filter(|encoding| *encoding != UTF_8));
         decoder
             .bom_override(true)
             .strip_bom(true)
             .utf8_passthru(options.encoding.is_none_or(|it| it == UTF_8));
-        Ok(Box::new(decoder.build(self.bytes(watch)?)))
+        let text = Box::new(decoder.build(self.bytes(watch)?));
+        Ok(match options.encoding {
+            Some(_) => text,
+            None => Box::new(Utf8OrWestern::new(text, &self.is_western)),
+        })
     }
 }
 

@@ -22,6 +22,7 @@ mod read;
 mod spelling;
 mod survey;
 mod watch;
+mod western;
 
 use std::thread;
 

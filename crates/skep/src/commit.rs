@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skep_core::{
-    CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, TableKind, bail,
+    CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, TableKind, bail, interrupt,
 };
 use skep_reader::ScanRequest;
 use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope, WriteKind};
@@ -156,6 +156,7 @@ impl Connection {
             if attempt % EXCLUSIVE_EVERY != 0
                 || txn.lock_within(resource.clone(), LockKind::ExclusiveWrite, wait).is_err()
             {
+                interrupt::check()?;
                 txn.lock(resource, alone.lock)?;
             }
             self.metastore.refresh(txn.id)?;

@@ -16,7 +16,7 @@ pub(super) struct FileFlags {
     #[arg(long, value_parser = file_format::parser())]
     format: Option<FileFormat>,
 
-    /// Such as windows-1252 [default: UTF-8, or UTF-16 with a byte order mark]
+    /// Such as windows-1250 [default: UTF-8, UTF-16 with a byte order mark, or else Windows-1252]
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     encoding: Option<&'static Encoding>,
 

@@ -8,6 +8,7 @@ mod layout;
 mod row;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 use skep_core::Result;
@@ -117,7 +118,7 @@ trait Reader: Send {
     fn next_block(&mut self, input: usize) -> Result<(Block, bool)>;
 }
 
-fn open<'a>(input: &Input, import: &Import<'a>) -> Result<Box<dyn Reader + 'a>> {
+fn open<'a>(input: &'a Input, import: &Import<'a>) -> Result<Box<dyn Reader + 'a>> {
     let text = || -> Result<Bytes<'a>> {
         let text = input.text(import.options, import.watch)?;
         Ok(match import.options.skip_last {
@@ -141,7 +142,12 @@ pub(crate) fn blocks<'a>(
         let input = import.inputs.get(index)?;
         let mut next = || {
             let mut reader = current.take().map_or_else(|| open(input, import), Ok)?;
-            let (block, is_last) = reader.next_block(index)?;
+            let (mut block, is_last) = reader.next_block(index)?;
+            if is_last && matches!(block.body, Body::Texts(_)) && input.is_western.load(Relaxed) {
+                block.notes.push(
+                    "it is not UTF-8, and is read as Windows-1252; --encoding names another".into(),
+                );
+            }
             (index, current) = if is_last { (index + 1, None) } else { (index, Some(reader)) };
             import.watch.count(block.rows, 0).map(|()| block)
         };

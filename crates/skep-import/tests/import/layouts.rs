@@ -77,7 +77,14 @@ fn encodings_and_gzip() {
     assert_clean(&file, &named);
     assert_clean(format!("\u{feff}{CLEAN}"), &named);
     let refused = |file: &[u8], parts| assert_fails(load(file, &[], &Options::default()), parts);
-    refused(&file, &["line 2, column 'name'", "--encoding windows-1252"]);
+    assert_clean(&file, &Options::default());
+    let late = fresh([b"name\n".as_slice(), &b"plain\n".repeat(100_000), b"Zo\xeb \x80"].concat());
+    assert_eq!(late.row(100_000), "Zoë €");
+    assert_notes(&late, &["Windows-1252", "--encoding"]);
+    let as_utf8 = with(|it| it.encoding = Some(encoding_rs::UTF_8));
+    assert_fails(load(&file, &[], &as_utf8), &["line 2, column 'name'", "not UTF-8"]);
+    refused(&encoding_rs::WINDOWS_1251.encode("id,name\n1,Москва\n").0, &["line 2", "--encoding"]);
+    refused(b"id,name\n1,Zo\xeb\n2,Zo\xc3\xab\n", &["line 2", "not UTF-8"]);
     refused(&little[2..], &["--encoding"]);
     refused(b"PK\x03\x04\x14\0\x06\0", &["spreadsheet"]);
     let whole = gzipped(CLEAN.as_bytes());

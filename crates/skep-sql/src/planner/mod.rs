@@ -6,6 +6,7 @@ mod history;
 mod prepare;
 mod select_list;
 mod unsupported;
+mod using;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -89,7 +90,11 @@ impl Planner<'_> {
 
     /// A plan that still has placeholders, to be built upon and then given to [`Self::bind`].
     pub(crate) fn unbound_query(&self, query: &ast::Query) -> Result<LogicalPlan> {
-        let statement = ast::Statement::Query(self.prepared(query)?.into());
+        self.plan_prepared(self.prepared(query)?.into())
+    }
+
+    fn plan_prepared(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
+        let statement = ast::Statement::Query(query);
         let plan =
             SqlToRel::new(self).sql_statement_to_plan_with_context(statement, &mut self.context());
         plan.map_err(|why| self.explain(&why))
@@ -221,6 +226,11 @@ impl Planner<'_> {
             (alias.map(|alias| self.words.spelling(alias)))
                 .or_else(|| {
                     (name == fold_case(skep::ROW_ID_COLUMN)).then(|| skep::ROW_ID_COLUMN.into())
+                })
+                .or_else(|| {
+                    let bound = self.sql.tables.values().flat_map(|table| &table.spellings);
+                    let is_a_tables = tables.iter().any(|it| is_its(&it));
+                    bound.filter(|_| !is_a_tables).find(|it| fold_case(it) == name).cloned()
                 })
                 .or_else(|| {
                     likeliest_first.find_map(|table| Some(table.column(name).ok()?.name.clone()))

@@ -99,7 +99,7 @@ impl Statement<'_> {
             }
         }
         let rows = Scan::of_snapshot(old, self.txn.pin.clone(), &ScanRequest::default())?;
-        let frame = Frame { schema: None, batches: Box::new(rows.map(|batch| check().and(batch))) };
+        let frame = Frame::new(None, rows.map(|batch| check().and(batch)));
         self.replaces_table = true;
         self.replace_partitions(frame, None, |now| {
             let is_replaced =
