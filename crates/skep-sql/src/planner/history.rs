@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, ObjectName, Spanned, TableFactor, TableVersion,
 };
 use skep::internals::Contents;
-use skep_catalog::parse_table_name;
+use skep_catalog::parse_table_name_in;
 use skep_core::{Column, Result, TableDef, TableKind, TableName, Type, bail, error};
 use skep_txn::AsOf;
 
@@ -23,6 +23,7 @@ use super::context::{FILES, WITH_ROW_IDS};
 use super::prepare::{alias_of, exact};
 use crate::assign::assign;
 use crate::errors::{Converted, unsupported};
+use crate::information_schema;
 use crate::provider::{Origin, SkepTable};
 
 /// Stands as the database of such a table. Its name is its place in the statement's list of them.
@@ -63,6 +64,7 @@ impl Planner<'_> {
     fn old_version(&self, name: &[&str], version: &TableVersion) -> Result<Arc<dyn TableProvider>> {
         let (database, table, row_ids) = match *name {
             [FILES, _] => bail!(Invalid, "a file has no earlier versions"),
+            [information_schema::NAME, table] => bail!(Invalid, "{table} has no earlier versions"),
             [table] => (self.database, table, false),
             [database, table] => (database, table, false),
             [WITH_ROW_IDS, database, table] => (database, table, true),
@@ -93,9 +95,9 @@ impl Planner<'_> {
         if !name.data_type().is_string() {
             return Err(usage());
         }
-        let table = self.lookup.find(
-            self.named_in(as_type(name, "table", Type::String)?.as_string::<i32>().value(0))?,
-        )?;
+        let name = as_type(name, "table", Type::String)?;
+        let name = parse_table_name_in(self.database, name.as_string::<i32>().value(0))?;
+        let table = self.lookup.find(name)?;
         let point = |value: &ArrayRef| match value.data_type().is_numeric() {
             true => version_of(value),
             false => time_of(value),
@@ -106,20 +108,6 @@ impl Planner<'_> {
             to.first().map(point).transpose()?,
         )?;
         self.provide(Arc::new(feed.table()?), Contents::Changes(feed), false)
-    }
-
-    /// The table that a string names.
-    fn named_in(&self, text: &str) -> Result<TableName> {
-        let prefix = format!("{}.", crate::parser::CATALOG);
-        let unprefixed = text.split_at_checked(prefix.len());
-        let unprefixed =
-            unprefixed.filter(|(it, rest)| it.eq_ignore_ascii_case(&prefix) && rest.contains('.'));
-        let text = unprefixed.map_or(text, |(_, rest)| rest);
-        // Only a name with no database takes one more part.
-        match parse_table_name(&format!("default.{text}")) {
-            Ok(name) => Ok(TableName { database: self.database.into(), ..name }),
-            Err(_) => parse_table_name(text),
-        }
     }
 
     fn provide(
