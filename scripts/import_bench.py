@@ -53,8 +53,9 @@ FROM {table}
 # In a process of its own, since a child's peak memory is at least its parent's.
 DUCKDB = f"""
 import sys, duckdb
-result = duckdb.connect(config={{"threads": {THREADS}}}).execute(sys.argv[1])
-print(*result.fetchone(), sep=",")
+result = duckdb.connect(config={{"threads": {THREADS}}}).execute(sys.argv[1]).fetchone()
+print()  # Ends the line of its progress bar.
+print(*result, sep=",")
 """
 
 

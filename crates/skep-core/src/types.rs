@@ -67,6 +67,16 @@ impl Column {
         Ok(Self { nullable: field.is_nullable(), ..column })
     }
 
+    /// As [`from_field`](Self::from_field), for a column that is only looked at. One that has no type is a STRING.
+    pub fn for_reading(field: &Field, next_id: &mut u32) -> Result<Self> {
+        match field.data_type() {
+            DataType::Null => {
+                Self::from_field(&field.clone().with_data_type(DataType::Utf8), next_id)
+            }
+            _ => Self::from_field(field, next_id),
+        }
+    }
+
     fn nested(name: &str, field: &Field, next_id: &mut u32, depth: usize) -> Result<Self> {
         if depth > MAX_NESTING {
             bail!(Invalid, "types nest more than {MAX_NESTING} deep");

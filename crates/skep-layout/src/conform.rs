@@ -191,6 +191,13 @@ fn convert(values: &ArrayRef, ty: &Type, target: &DataType, limits: Limits) -> R
             exact_cast(values, ty, target)
         }
         (given, ..) if given.is_numeric() && target.is_numeric() => exact_cast(values, ty, target),
+        // Frame libraries give a column that has no values whatever type they like.
+        _ if limits == Limits::Checked
+            && !values.is_empty()
+            && values.null_count() == values.len() =>
+        {
+            Ok(new_null_array(target, values.len()))
+        }
         (given, ..) => bail!(Invalid, "its type is {ty}, but the values are Arrow's {given}"),
     }
 }

@@ -5,8 +5,11 @@
 use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch, RecordBatchOptions, RecordBatchReader, StructArray};
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, FixedSizeListArray, RecordBatch, RecordBatchOptions,
+    RecordBatchReader, StructArray, make_array,
+};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use pyo3::prelude::*;
@@ -36,7 +39,17 @@ pub(crate) fn import_stream(frame: &Bound<'_, PyAny>) -> PyResult<Imported> {
     call(frame.py(), move || {
         let (mut schema, get_schema) = (FFI_ArrowSchema::empty(), stream.get_schema);
         ask(&mut stream, get_schema, &mut schema)?;
-        Ok(Imported { stream, schema: Arc::new(Schema::try_from(&schema)?) })
+        let schema = Schema::try_from(&schema)?;
+        // Its storage is a count of periods, which would pass for the value.
+        let is_period = |field: &&Field| field.extension_type_name() == Some("pandas.period");
+        if let Some(field) = schema.flattened_fields().into_iter().find(is_period) {
+            bail!(
+                Invalid,
+                "column '{}' holds periods; convert them with to_timestamp()",
+                field.name()
+            );
+        }
+        Ok(Imported { stream, schema: Arc::new(schema) })
     })
 }
 
@@ -73,12 +86,35 @@ impl Imported {
         // SAFETY: the stream's arrays are of its schema.
         let rows = unsafe {
             drop_null_buffers(&mut array, &ty);
-            StructArray::from(from_ffi_and_data_type(array, ty)?)
+            from_ffi_and_data_type(array, ty)?
         };
+        if rows.null_count() > 0 {
+            bail!(Invalid, "a whole row of the frame is NULL");
+        }
         let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-        let columns = rows.into_parts().1;
+        let columns = array_of(rows)?.as_struct().columns().to_vec();
         Ok(Some(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?))
     }
+}
+
+/// As `make_array`, which applies the offset of a slice twice to a struct within it.
+fn array_of(data: ArrayData) -> Result<ArrayRef> {
+    let children = data.child_data().iter().cloned().map(array_of).collect::<Result<Vec<_>>>()?;
+    let (start, len, nulls) = (data.offset(), data.len(), data.nulls().cloned());
+    Ok(match (data.data_type().clone(), &children[..]) {
+        (DataType::Struct(fields), _) => {
+            let parts = children.iter().map(|child| child.slice(start, len)).collect();
+            Arc::new(StructArray::try_new_with_length(fields, parts, nulls, len)?)
+        }
+        (DataType::FixedSizeList(item, size), [items]) => {
+            let items = items.slice(start * size as usize, len * size as usize);
+            Arc::new(FixedSizeListArray::try_new_with_length(item, size, items, nulls, len)?)
+        }
+        (_, [child]) if child.data_type().is_nested() => {
+            make_array(data.into_builder().child_data(vec![child.to_data()]).build()?)
+        }
+        _ => make_array(data),
+    })
 }
 
 /// Polars gives an array of the type Null one buffer, where the format says none.

@@ -165,13 +165,15 @@ impl Scope {
         &self,
         py: Python<'_>,
         mut statement: Statement,
-        tables: Vec<(String, PythonFrame)>,
+        tables: Vec<(String, Bound<'_, PyAny>)>,
     ) -> PyResult<(Rows, Option<Written>)> {
+        // Each is read before the next is opened, since two may share a connection that has one result.
+        for (name, frame) in tables {
+            let (sql, frame) = (statement.sql, frame.extract::<PythonFrame>()?);
+            let sql = call(py, || sql.bind_table(&name, frame.into_frame(false)))?;
+            statement = Statement { sql, has_values: true };
+        }
         call(py, || {
-            for (name, frame) in tables {
-                statement.sql = statement.sql.bind_table(&name, frame.into_frame(false))?;
-                statement.has_values = true;
-            }
             Ok(match self.0.get()?.run(split(statement)?)? {
                 Output::Rows(rows) => (Rows::new(rows.schema(), rows), None),
                 Output::Changed(result) => (Rows::none(), Some(written(result))),

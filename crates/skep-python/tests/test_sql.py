@@ -1,6 +1,7 @@
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -100,3 +101,9 @@ def test_use_holds_for_every_later_call(wh):
     wh.write(pa.table({"id": [1]}), "t")
     assert (wh.databases(), wh.tables("shop"), wh.table("t").name) == (["default", "shop"], ["shop.t"], "shop.t")
     assert ids(wh.sql("SELECT * FROM t")) == ids(wh.table("spark_catalog.SHOP.T").scan()) == [1]
+
+
+def test_two_frames_may_share_a_duckdb_connection(wh):
+    with duckdb.connect() as db:
+        tables = {"a": db.sql("SELECT 1 AS id"), "b": db.sql("SELECT 2 AS id")}
+        assert ids(wh.sql("SELECT * FROM a UNION ALL SELECT * FROM b", tables=tables)) == [1, 2]

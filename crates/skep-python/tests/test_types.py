@@ -150,3 +150,12 @@ def test_a_value_is_never_changed_to_make_it_fit(wh, values, cause):
     with pytest.raises(skepdb.InvalidError, match=f"column 'c'.*{cause}"):
         wh.write(pa.table({"c": values}), "t")
     assert wh.tables() == []
+
+
+@pytest.mark.parametrize("wrap", [lambda it: {"a": it}, lambda it: [{"a": it}], lambda it: {"a": [{"b": it}]}])
+def test_a_slice_of_structs_within_structs_keeps_its_rows(wh, wrap):
+    whole = pa.table({"s": [wrap({"x": number}) for number in range(6)]})
+    pairs = pa.table({"s": pa.FixedSizeListArray.from_arrays(whole["s"].chunk(0), 2)})
+    for name, frame in {"whole": whole.slice(3, 2), "pairs": pairs.slice(1)}.items():
+        wh.write(frame, name)
+        assert wh.table(name).scan().to_arrow().to_pylist() == frame.to_pylist()

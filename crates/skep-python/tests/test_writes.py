@@ -1,4 +1,5 @@
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from decimal import Decimal
 
@@ -178,8 +179,34 @@ def test_a_pandas_index_is_kept_only_if_it_has_a_name(wh):
     wh.write(frame.rename_axis("id"), "named")
     assert rows(wh.table("unnamed").scan()) == [(5,), (7,)]
     assert rows(wh.table("named").scan()) == [(0, 5), (1, 6), (2, 7)]
-    with pytest.raises(skepdb.InvalidError, match="column v"):
-        wh.write(pd.DataFrame({"v": [1, "x"]}), "mixed")
+    wh.write(frame.set_index("v", drop=False), "repeated")
+    assert rows(wh.table("repeated").scan()) == [(5,), (6,), (7,)]
+    for changed, cause in [
+        (frame.set_axis(pd.date_range("2026-01-01", periods=3)), "values but no name"),
+        (frame.groupby("v").agg({"v": "count"}), "both called 'v'"),
+        (pd.DataFrame({"v": [1, "x"]}), "column v"),
+        (pd.DataFrame({"v": pd.period_range("2026-01", periods=2, freq="M")}), "periods"),
+        (pa.chunked_array([[{"v": 1}, None]]), "whole row"),
+    ]:
+        with pytest.raises(skepdb.InvalidError, match=cause):
+            wh.write(changed, "changed")
+
+
+def test_a_column_with_no_values_fits_any_type(orders):
+    orders.append(pd.DataFrame({"id": [4], "status": [float("nan")]}))
+    orders.upsert(pl.DataFrame({"id": [5], "op": [None]}), on="id", delete_when="op = 'D'")
+    assert column(orders, "status") == ["PAID", "PAID", None, None, None]
+
+
+def test_a_frame_that_needs_its_own_transaction_fails_and_does_not_hang(tmp_path):
+    with skepdb.connect(tmp_path, lock_wait=0) as wh, wh.transaction() as txn, ThreadPoolExecutor() as pool:
+        txn.write(ONE, "t")
+
+        def batches():
+            yield from pool.submit(txn.table, "t").result().scan()
+
+        with pytest.raises(skepdb.ConflictError, match="still running"):
+            txn.write(pa.RecordBatchReader.from_batches(ONE.schema, batches()), "t")
 
 
 def test_a_generator_runs_on_the_callers_thread_and_its_exception_comes_through(wh):

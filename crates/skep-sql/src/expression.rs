@@ -47,7 +47,7 @@ impl Expressions {
     /// For rows of this schema, in the types that a table would give them.
     pub fn on_schema(session: &Session, schema: &Schema) -> Result<Self> {
         let (mut next_id, fields) = (1, schema.fields().iter());
-        let columns = fields.filter_map(|field| Column::from_field(field, &mut next_id).ok());
+        let columns = fields.filter_map(|field| Column::for_reading(field, &mut next_id).ok());
         let name = TableName { database: TableName::DEFAULT_DATABASE.into(), table: "rows".into() };
         Self::on_table(session, Arc::new(TableDef::new(name, columns.collect())))
     }

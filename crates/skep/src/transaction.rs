@@ -2,6 +2,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::Schema;
 use parking_lot::ReentrantMutex;
@@ -13,10 +14,17 @@ use crate::connection::Connection;
 use crate::txn_state::TxnState;
 use crate::{Isolation, Table, TableOptions, TransactionOptions};
 
+const LEAST_PATIENCE: Duration = Duration::from_secs(5);
+const MOST_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
+
 /// A transaction's state, shared with its table handles. Threads take turns at it. The mutex is
 /// re-entrant so that a frame which calls back into the transaction gets an error and does not hang.
 #[derive(Clone)]
-pub(crate) struct SharedTxn(Arc<ReentrantMutex<RefCell<Option<TxnState>>>>);
+pub(crate) struct SharedTxn {
+    slot: Arc<ReentrantMutex<RefCell<Option<TxnState>>>>,
+    /// How long a statement waits for its turn. The one before may be waiting for it, through its frame.
+    patience: Duration,
+}
 
 fn has_ended() -> Error {
     error!(Invalid, "the transaction has ended")
@@ -24,7 +32,7 @@ fn has_ended() -> Error {
 
 impl SharedTxn {
     fn with_slot<T>(&self, work: impl FnOnce(&mut Option<TxnState>) -> Result<T>) -> Result<T> {
-        let turn = self.0.lock();
+        let turn = self.slot.lock();
         let mut slot = turn.try_borrow_mut().map_err(|_| {
             error!(Invalid, "a transaction cannot be used from within its own statement")
         })?;
@@ -32,6 +40,12 @@ impl SharedTxn {
     }
 
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut TxnState) -> Result<T>) -> Result<T> {
+        let _turn = self.slot.try_lock_for(self.patience).ok_or_else(|| {
+            error!(
+                Conflict,
+                "another statement of the transaction is still running after {:?}", self.patience
+            )
+        })?;
         self.with_slot(|slot| work(slot.as_mut().ok_or_else(has_ended)?))
     }
 
@@ -75,7 +89,10 @@ impl Transaction {
         }
         Ok(Self {
             id: state.id,
-            state: SharedTxn(Arc::new(ReentrantMutex::new(RefCell::new(Some(state))))),
+            state: SharedTxn {
+                patience: connection.options.lock_wait.clamp(LEAST_PATIENCE, MOST_PATIENCE),
+                slot: Arc::new(ReentrantMutex::new(RefCell::new(Some(state)))),
+            },
         })
     }
 

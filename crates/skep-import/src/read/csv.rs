@@ -14,6 +14,8 @@ use crate::spelling::is_value;
 use crate::{Import, Options};
 
 const SAMPLE_BYTES: u64 = 1 << 20;
+/// A total, and remarks below it.
+const FOOTER_ROWS: usize = 4;
 
 pub(super) struct Csv<'a> {
     scanner: Scanner<BufReader<Bytes<'a>>>,
@@ -25,8 +27,8 @@ pub(super) struct Csv<'a> {
     quotes_all: bool,
     /// The rows of the block that is being read, and the fields of the last one until they are taken.
     row: Cells,
-    /// The line of the last row, if it looks like the sum of the others.
-    total: Option<u64>,
+    /// The line of one of the last rows that looks like the sum of the others, and the rows from there on.
+    total: Option<(u64, usize)>,
     empty_rows: u64,
     notes: Vec<String>,
 }
@@ -103,17 +105,19 @@ impl<'a> Csv<'a> {
             && is_total_label(label.within(text))
             && rest.iter().all(|cell| is_empty(cell) || is_value(cell.within(text)))
             && !rest.iter().all(is_empty);
-        self.total = is_total.then_some(line);
+        let earlier =
+            self.total.map(|(line, rows)| (line, rows + 1)).filter(|it| it.1 <= FOOTER_ROWS);
+        self.total = is_total.then_some((line, 1)).or(earlier);
         self.quotes_all = self.quotes_all && cells.iter().all(|cell| cell.is_quoted);
         cells.resize(width, Cell::new(0..0, false, line));
         Ok(true)
     }
 
     fn finish(&mut self) -> Result<()> {
-        if let Some(line) = self.total.filter(|_| self.options.skip_last.is_none()) {
+        if let Some((line, rows)) = self.total.filter(|_| self.options.skip_last.is_none()) {
             bail!(
                 Invalid,
-                "line {line} looks like the total of the rows above it; give --skip-last 1 to \
+                "line {line} looks like the total of the rows above it; give --skip-last {rows} to \
                  leave it out, or --skip-last 0 to keep it"
             );
         }

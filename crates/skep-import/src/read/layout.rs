@@ -253,7 +253,9 @@ pub(super) fn find(
             }
         }
     };
-    if !starts_at_header && best.known_names == 0 {
+    // One value that happens to be a column's name must not make titles of the rows above it.
+    let is_doubtful = best.header > 0 && 2 * best.known_names <= best.width();
+    if !starts_at_header && (best.known_names == 0 || is_doubtful) {
         best.check_header()?;
     }
     let Some(header) = best.rows.get(best.header) else {

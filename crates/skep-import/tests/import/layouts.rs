@@ -178,3 +178,15 @@ fn strings_are_kept_as_they_are() {
     assert_eq!(fresh(all_quoted).rows(), "1|NULL");
     assert_eq!(fresh(format!("{all_quoted}\"2\",\n")).rows(), "1| / 2|NULL");
 }
+
+#[test]
+fn a_total_above_a_remark_and_rows_above_a_namesake_are_not_taken_in_silence() {
+    let report = "Name,Amount\nAnn,5\nBob,6\nTotal,11\nExported 2026-10-09,\n";
+    assert_fails(load(report, &[], &Options::default()), &["line 4", "--skip-last 2"]);
+    let without = load(report, &[], &with(|it| it.skip_last = Some(2))).unwrap();
+    assert_eq!(without.rows(), "Ann|5 / Bob|6");
+
+    let columns = table([("id", Int64), ("name", Utf8)]);
+    let lenient = with(|it| it.new_columns = skep_import::NewColumns::Ignore);
+    assert_fails(load("1,a\n2,b\n3,name\n4,z\n", &columns, &lenient), &["--skip"]);
+}

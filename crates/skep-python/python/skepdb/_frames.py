@@ -51,10 +51,21 @@ def streams_of(frame: Any) -> Streams:
 
 
 def _from_pandas(frame: Any) -> Frame:
-    """An index that has a name is data. One that has none is only the positions that the rows once had."""
-    pyarrow = library("pyarrow")
+    """An index that has a name is data. One of integers that has none is only where the rows once were."""
+    pyarrow, named = library("pyarrow"), []
+    for place, name in enumerate(frame.index.names):
+        level = frame.index.get_level_values(place)
+        if name is None:
+            if level.dtype.kind not in "iu" and len(level):
+                raise InvalidError(
+                    "the DataFrame's index has values but no name; keep it with rename_axis('…'), "
+                    "or leave it out with reset_index(drop=True)"
+                )
+        elif name not in frame.columns:
+            named.append(name)
+        elif not level.equals(library("pandas").Index(frame[name])):
+            raise InvalidError(f"the DataFrame's index and one of its columns are both called {name!r}; rename one")
     try:
-        named = [name for name in frame.index.names if name is not None and name not in frame.columns]
         table: Frame = pyarrow.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
     except (pyarrow.ArrowException, ValueError, OverflowError) as error:
         raise InvalidError(f"the DataFrame has no Arrow form: {'; '.join(map(str, error.args))}") from error

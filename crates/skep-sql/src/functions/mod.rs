@@ -39,7 +39,7 @@ pub(crate) fn session_state(
         .with_runtime_env(runtime)
         .with_default_features()
         .with_analyzer_rules(rules::analyzer_rules())
-        .with_optimizer_rule(Arc::new(rules::ShortCircuit));
+        .with_optimizer_rules(rules::optimizer_rules());
     // The first planner to accept an expression has it.
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(planner::HivePlanner));
     let stock = builder.scalar_functions().take().unwrap_or_default();

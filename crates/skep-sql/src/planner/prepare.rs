@@ -7,9 +7,9 @@ use std::path::Path;
 use datafusion::common::Column;
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    Cte, Expr, GroupByExpr, GroupByWithModifier, Ident, ObjectName, Query, Select, SetExpr,
-    TableAlias, TableFactor, Value, ValueWithSpan, Visit, VisitMut, VisitorMut, With,
-    visit_expressions,
+    Cte, Expr, GroupByExpr, GroupByWithModifier, Ident, JoinOperator, ObjectName, Query, Select,
+    SetExpr, TableAlias, TableFactor, TableWithJoins, Value, ValueWithSpan, Visit, VisitMut,
+    VisitorMut, With, visit_expressions,
 };
 use skep_core::{Error, ROW_ID_COLUMN, Result, TableKind, TableName, error, fold_case};
 
@@ -91,6 +91,7 @@ impl VisitorMut for Pass<'_> {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         standard_grouping(&mut select.group_by);
+        select.from.iter_mut().for_each(name_sides);
         flow(unsupported::check_select(select))?;
         select_list::name_columns(select);
         flow(self.planner.usage.count_relations(1))
@@ -98,6 +99,9 @@ impl VisitorMut for Pass<'_> {
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         flow(unsupported::check_table(factor))?;
+        if let TableFactor::NestedJoin { table_with_joins, .. } = factor {
+            name_sides(table_with_joins);
+        }
         let TableFactor::Table { name, alias, version, .. } = factor else {
             return ControlFlow::Continue(());
         };
@@ -197,6 +201,17 @@ impl Pass<'_> {
         found.ok().filter(|found| found.kind == TableKind::FullAcid)?;
         *name = ObjectName::from(vec![exact(WITH_ROW_IDS), exact(&database), table.clone()]);
         Some(alias.get_or_insert(alias_of(table)).name.value.clone())
+    }
+}
+
+/// A SEMI or ANTI join that names no side is a LEFT one.
+fn name_sides(joined: &mut TableWithJoins) {
+    for join in &mut joined.joins {
+        match &join.join_operator {
+            JoinOperator::Semi(on) => join.join_operator = JoinOperator::LeftSemi(on.clone()),
+            JoinOperator::Anti(on) => join.join_operator = JoinOperator::LeftAnti(on.clone()),
+            _ => {}
+        }
     }
 }
 

@@ -46,7 +46,7 @@ fn parts_of(join: &mut JoinOperator) -> Option<(&mut JoinConstraint, Kept)> {
         Join(on) | Inner(on) | CrossJoin(on) | Left(on) | LeftOuter(on) => Some((on, Kept::Left)),
         Right(on) | RightOuter(on) => Some((on, Kept::Right)),
         FullOuter(on) => Some((on, Kept::Both)),
-        Semi(on) | LeftSemi(on) | Anti(on) | LeftAnti(on) => Some((on, Kept::OnlyLeft)),
+        LeftSemi(on) | LeftAnti(on) => Some((on, Kept::OnlyLeft)),
         RightSemi(on) | RightAnti(on) => Some((on, Kept::OnlyRight)),
         _ => None,
     }
@@ -257,6 +257,7 @@ fn replace_keys(syntax: &mut impl VisitMut, shown: &[Shown]) {
     struct Replacer<'a> {
         shown: &'a [Shown],
         depth: usize,
+        lambda_parameters: Vec<String>,
     }
     impl VisitorMut for Replacer<'_> {
         type Break = ();
@@ -271,8 +272,18 @@ fn replace_keys(syntax: &mut impl VisitMut, shown: &[Shown]) {
             ControlFlow::Continue(())
         }
 
+        fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+            if let Expr::Lambda(lambda) = expr {
+                self.lambda_parameters.extend(lambda.params.iter().map(|it| it.name.value.clone()));
+            }
+            ControlFlow::Continue(())
+        }
+
         fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-            if let (Expr::Identifier(word), 0) = (&*expr, self.depth)
+            if let Expr::Lambda(lambda) = expr {
+                self.lambda_parameters.truncate(self.lambda_parameters.len() - lambda.params.len());
+            } else if let (Expr::Identifier(word), 0) = (&*expr, self.depth)
+                && !self.lambda_parameters.contains(&word.value)
                 && let Some(key) = key(self.shown, &word.value)
             {
                 *expr = key.value.clone();
@@ -280,5 +291,5 @@ fn replace_keys(syntax: &mut impl VisitMut, shown: &[Shown]) {
             ControlFlow::Continue(())
         }
     }
-    let _ = syntax.visit(&mut Replacer { shown, depth: 0 });
+    let _ = syntax.visit(&mut Replacer { shown, depth: 0, lambda_parameters: Vec::new() });
 }

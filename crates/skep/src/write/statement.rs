@@ -179,17 +179,18 @@ impl<'t> Statement<'t> {
         frame: Frame<'_>,
         check: Option<RowCheck>,
     ) -> Result<()> {
-        if let Some(schema) = frame.schema {
-            conform_batch(&RecordBatch::new_empty(schema), &self.table)?;
-        }
+        let mut unchecked = frame.schema;
         for batch in frame.batches {
             let batch = batch?;
+            unchecked.take_if(|_| batch.num_rows() > 0);
             interrupt::check()?;
             check.map_or(Ok(()), |check| check(&conform_batch(&batch, &self.table)?))?;
             self.insert_rows(kind, &batch)?;
             self.counts.inserted += batch.num_rows() as u64;
         }
-        Ok(())
+        // Columns that do not fit are an error even with no rows.
+        unchecked
+            .map_or(Ok(()), |it| conform_batch(&RecordBatch::new_empty(it), &self.table).map(drop))
     }
 
     pub(super) fn finish_inserts(&mut self) -> Result<()> {

@@ -120,7 +120,7 @@ fn marked_rows(frame: &RecordBatch, filter: &dyn Filter, positions: &[usize]) ->
         .schema_ref()
         .fields()
         .iter()
-        .map(|field| Column::from_field(field, &mut 0))
+        .map(|field| Column::for_reading(field, &mut 0))
         .collect::<Result<Vec<_>>>()?;
     let values = columns
         .iter()

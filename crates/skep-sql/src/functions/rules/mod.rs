@@ -4,6 +4,7 @@ mod checked;
 mod correlated;
 mod in_list;
 mod in_subquery;
+mod namesakes;
 mod operands;
 mod short_circuit;
 mod single_row;
@@ -16,9 +17,9 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
 
 pub(crate) use self::short_circuit::ShortCircuit;
 
@@ -34,6 +35,15 @@ pub(super) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
         Arc::new(TypeCoercion::new()),
         Arc::new(EachNode("hive_casts_and_overflow", checked::rewrite)),
     ]
+}
+
+/// DataFusion's rules, with one of ours before it turns subqueries into joins and one at the end.
+pub(super) fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    let mut rules = Optimizer::new().rules;
+    let first_join = rules.iter().position(|rule| rule.name() == "decorrelate_predicate_subquery");
+    rules.insert(first_join.unwrap_or(0), Arc::new(namesakes::Namesakes));
+    rules.push(Arc::new(ShortCircuit));
+    rules
 }
 
 /// A named rewrite of each node of a plan and its subqueries, inputs first.
