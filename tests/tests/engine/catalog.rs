@@ -89,7 +89,7 @@ fn a_table_that_could_not_work_is_refused() {
     refuse(
         price.clone().with_data_type(DataType::Null),
         plain(),
-        "column 'price': Skep has no column type",
+        "column 'price': it holds only NULLs, and so has no type",
     );
     refuse(
         price.clone().with_data_type(DataType::Decimal256(40, 0)),

@@ -14,7 +14,7 @@ use crate::spelling::is_value;
 use crate::{Import, Options};
 
 const SAMPLE_BYTES: u64 = 1 << 20;
-/// A total, and remarks below it.
+/// A total, and remarks of one field each below it.
 const FOOTER_ROWS: usize = 4;
 
 pub(super) struct Csv<'a> {
@@ -106,7 +106,8 @@ impl<'a> Csv<'a> {
             && rest.iter().all(|cell| is_empty(cell) || is_value(cell.within(text)))
             && !rest.iter().all(is_empty);
         let earlier =
-            self.total.map(|(line, rows)| (line, rows + 1)).filter(|it| it.1 <= FOOTER_ROWS);
+            self.total.filter(|(_, rows)| *rows < FOOTER_ROWS && rest.iter().all(is_empty));
+        let earlier = earlier.map(|(line, rows)| (line, rows + 1));
         self.total = is_total.then_some((line, 1)).or(earlier);
         self.quotes_all = self.quotes_all && cells.iter().all(|cell| cell.is_quoted);
         cells.resize(width, Cell::new(0..0, false, line));

@@ -89,7 +89,7 @@ fn a_fault_is_named_by_its_line() {
         (b"// exported\n{\"a\":1}", ["line 1", "--skip"]),
         (b"{\"a\":tru}", ["line 1", "not valid JSON"]),
         (b"{\"a\":1,\n\"A\":2}", ["line 2", "twice"]),
-        (b"{\"a\":1,\n\"b\":\"caf\xe9\"}", ["line 2", "--encoding"]),
+        (b"{\"a\":1,\n\"b\":\"caf\x81\"}", ["line 2", "--encoding"]),
     ];
     cases.iter().for_each(|(file, parts)| assert_fails(load(file, &table, &json), parts));
     let fenced = Options { skip: Some(1), skip_last: Some(1), ..json };

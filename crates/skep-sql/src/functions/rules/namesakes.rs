@@ -8,7 +8,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, Result};
+use datafusion::common::{Column, Result, plan_err};
+use datafusion::logical_expr::expr::Alias;
 use datafusion::logical_expr::expr_rewriter::replace_col;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection};
@@ -31,11 +32,7 @@ impl OptimizerRule for Namesakes {
         plan.transform_up_with_subqueries(|node| match node {
             LogicalPlan::Subquery(outer) if !outer.outer_ref_columns.is_empty() => {
                 let shared = shared_names(&outer.subquery)?;
-                let inner = outer.subquery.as_ref().clone().transform_up(|node| match &node {
-                    LogicalPlan::Filter(filter) => Ok(renamed(filter, &shared, config)?
-                        .map_or(Transformed::no(node), Transformed::yes)),
-                    _ => Ok(Transformed::no(node)),
-                })?;
+                let inner = keep_apart(outer.subquery.as_ref().clone(), &shared, false, config)?;
                 Ok(inner.update_data(|plan| LogicalPlan::Subquery(outer.with_plan(plan.into()))))
             }
             other => Ok(Transformed::no(other)),
@@ -43,14 +40,44 @@ impl OptimizerRule for Namesakes {
     }
 }
 
-/// The names that more than one column has, anywhere in the plan.
+/// The names of more than one column of the plan's tables and aliases.
 fn shared_names(plan: &LogicalPlan) -> Result<HashSet<String>> {
-    let mut columns = HashSet::new();
+    let mut names = Vec::new();
     plan.apply(|node| {
-        columns.extend(node.schema().columns());
-        Ok(TreeNodeRecursion::Continue)
+        if node.inputs().is_empty() {
+            names.extend(node.schema().fields().iter().map(|field| field.name().clone()));
+        }
+        node.apply_expressions(|expr| {
+            if let Expr::Alias(Alias { expr, name, .. }) = expr
+                && expr.try_as_col().is_none_or(|column| column.name != *name)
+            {
+                names.push(name.clone());
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })
     })?;
-    Ok(columns.into_iter().map(|column| column.name).duplicates().collect())
+    Ok(names.into_iter().duplicates().collect())
+}
+
+fn keep_apart(
+    plan: LogicalPlan,
+    shared: &HashSet<String>,
+    is_in_from: bool,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let is_in_from = is_in_from || matches!(plan, LogicalPlan::SubqueryAlias(_));
+    let inputs = plan.map_children(|input| keep_apart(input, shared, is_in_from, config))?;
+    inputs.transform_data(|plan| {
+        let LogicalPlan::Filter(filter) = &plan else { return Ok(Transformed::no(plan)) };
+        match renamed(filter, shared, config)? {
+            None => Ok(Transformed::no(plan)),
+            // DataFusion cannot lift a column through a subquery in FROM that does not show it.
+            Some(_) if is_in_from => plan_err!(
+                "a correlated subquery of this form is not supported, since two of its columns have one name; put the condition on the outer row in its own WHERE"
+            ),
+            Some(plan) => Ok(Transformed::yes(plan)),
+        }
+    })
 }
 
 /// The same rows, where the correlated conditions read renamed copies of their columns.
