@@ -148,7 +148,6 @@ pub fn define_again(
         bail!(Invalid, "the table that was there has other transactional or bucketing properties");
     }
     table.comment = spec.comment.clone().or(table.comment);
-    table.is_delta |= spec.is_delta;
     check_properties(&table).map(|()| table)
 }
 
@@ -216,7 +215,7 @@ pub fn check_agrees(table: &TableDef, spec: &TableSpec) -> Result<()> {
         .map(|bucketing| (Some(bucketing.columns.clone()), u32::from(bucketing.buckets)));
     let differences = [
         ("format", spec.format.is_some_and(|format| format != table.format)),
-        ("format", spec.is_delta && !table.is_delta),
+        ("format", spec.format.is_some() && spec.is_delta != table.is_delta),
         ("insert_only", spec.insert_only && table.kind != TableKind::InsertOnly),
         (
             "partition_by",

@@ -109,6 +109,25 @@ impl Add {
     }
 }
 
+/// Stands for what a version lists. It is a sum, so that the next one follows from the changes alone.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Fingerprint(u32);
+
+impl Fingerprint {
+    pub(crate) fn of<'a>(files: impl IntoIterator<Item = &'a Add>) -> Result<Self> {
+        let add = |sum: Self, it: &Add| sum.with(&(&it.path, it.size, &it.deletion_vector));
+        files.into_iter().try_fold(Self::default(), add)
+    }
+
+    pub(crate) fn with(self, part: &impl Serialize) -> Result<Self> {
+        Ok(Self(self.0.wrapping_add(crc32fast::hash(to_json(part)?.as_bytes()))))
+    }
+
+    pub(crate) fn replacing(self, old: Self, new: Self) -> Self {
+        Self(self.0.wrapping_sub(old.0).wrapping_add(new.0))
+    }
+}
+
 /// A path within the table's directory, as the URI by which actions name it.
 pub(crate) fn uri_of(path: &str) -> String {
     utf8_percent_encode(path, ESCAPED_IN_URI).to_string()

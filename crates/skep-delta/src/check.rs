@@ -1,10 +1,9 @@
 //! Looking at a log without changing it.
 
-use serde_json::Value;
-use skep_core::{Error, ErrorKind, Result};
+use skep_core::{Error, ErrorKind, Result, bail};
 use skep_layout::{DELTA_LOG_DIR, TableDir};
 
-use crate::log_dir::{LAST_CHECKPOINT, Log, checkpoint_file};
+use crate::log_dir::{LAST_CHECKPOINT, Log};
 
 /// Fails if the log in this directory ends with a commit that Skep did not write.
 pub fn check_no_other_writer(dir: &TableDir) -> Result<()> {
@@ -26,6 +25,28 @@ pub fn check_log(dir: &TableDir) -> Result<Option<Error>> {
     }
 }
 
+/// Where a log may have statistics and paths of files that it no longer lists.
+pub struct Remains {
+    /// The number of its versions before the last.
+    pub earlier_versions: usize,
+    /// What other programs have put there and Skep does not remove, since it belongs to no version.
+    pub strangers: Vec<String>,
+}
+
+/// What trimming has left in the log in this directory.
+pub fn remains_in_log(dir: &TableDir) -> Result<Remains> {
+    let versions = Log { dir: dir.clone() }.versions()?;
+    let mut strangers = Vec::new();
+    for file in &versions.strangers {
+        let path = dir.path_of(file);
+        // An empty directory holds nothing.
+        if !dir.storage().list(&path).is_ok_and(|inside| inside.is_empty()) {
+            strangers.push(path);
+        }
+    }
+    Ok(Remains { earlier_versions: versions.entries.len().saturating_sub(1), strangers })
+}
+
 fn is_still_there(before: &[String], now: &[String]) -> bool {
     before.iter().all(|file| now.binary_search(file).is_ok())
 }
@@ -33,12 +54,9 @@ fn is_still_there(before: &[String], now: &[String]) -> bool {
 impl Log {
     fn read_through(&self) -> Result<()> {
         let Some((_, state)) = self.replay()? else { return Ok(()) };
-        if let Some(pointer) = self.dir.read_file(LAST_CHECKPOINT)? {
-            let pointer = serde_json::from_slice::<Value>(&pointer).unwrap_or_default();
-            let checkpoint = pointer["version"].as_u64().map(checkpoint_file);
-            if !checkpoint.map_or(Ok(false), |file| self.has(&file))? {
-                return Err(self.damaged(LAST_CHECKPOINT, "it names no checkpoint that is there"));
-            }
+        if self.pointer()?.is_dangling(&self.versions()?) {
+            let path = self.dir.path_of(LAST_CHECKPOINT);
+            bail!(Damaged, "{path} names no checkpoint that is there; remove it");
         }
         for vector in state.files.values().filter_map(|add| add.deletion_vector.as_ref()) {
             if vector.read(self)?.is_none() {

@@ -112,19 +112,19 @@ pub(crate) fn encode(actions: &[Action]) -> Result<Vec<u8>> {
     writer.into_inner().map_err(from_parquet)
 }
 
-/// Another program may have written it, since a checkpoint takes no commit.
-pub(crate) fn decode(bytes: Bytes) -> Result<Vec<Action>> {
+/// Its actions, and whether Skep wrote it. Another program may have, since a checkpoint takes no commit.
+pub(crate) fn decode(bytes: Bytes) -> Result<(Vec<Action>, bool)> {
     // The Parquet reader can panic on a damaged file, and no checksum has vouched for this one yet.
     let Ok(read) = std::panic::catch_unwind(|| read_lines(bytes)) else {
         bail!(Damaged, "it is not a sound Parquet file")
     };
     let (lines, recorded) = read?;
     let actions = from_lines(&lines)?;
-    match recorded {
-        Some(recorded) if recorded != checksum(&to_lines(&actions)?) => {
+    match &recorded {
+        Some(recorded) if *recorded != checksum(&to_lines(&actions)?) => {
             bail!(Damaged, "it fails its checksum")
         }
-        _ => Ok(actions),
+        _ => Ok((actions, recorded.is_some())),
     }
 }
 

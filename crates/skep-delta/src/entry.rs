@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use skep_core::{Millis, Result, bail};
 
-use crate::actions::to_lines;
+use crate::actions::{Fingerprint, to_lines};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +25,9 @@ pub(crate) struct CommitInfo {
     engine_info: String,
     /// The table's own version, which this one shows.
     skep_version: u64,
+    /// Of the files, the protocol and the metadata. Without it, only Skep's own checkpoint is trusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) skep_fingerprint: Option<Fingerprint>,
     pub(crate) skep_checksum: u32,
 }
 
@@ -39,6 +42,7 @@ impl Entry {
         timestamp: Millis,
         operation: &str,
         skep_version: u64,
+        fingerprint: Fingerprint,
         body: String,
     ) -> Result<Self> {
         let info = CommitInfo {
@@ -47,6 +51,7 @@ impl Entry {
             operation_parameters: BTreeMap::new(),
             engine_info: concat!("Skep/", env!("CARGO_PKG_VERSION")).into(),
             skep_version,
+            skep_fingerprint: Some(fingerprint),
             skep_checksum: 0,
         };
         Self::signed(info, body.into())

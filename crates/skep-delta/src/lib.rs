@@ -14,7 +14,7 @@
 //! each changed partition, and nothing else is looked at. They count only if the entry that they name is
 //! the log's last. If it is not, as after a crash between steps 3 and 5, a move or a DROP, the whole log
 //! is read and compared with the whole table. That also finds another writer's commit, which ends
-//! publishing until someone takes it away.
+//! publishing until someone takes it away, with all that was made from it.
 //!
 //! **Some snapshots cannot be shown**: one with deleted rows if deletion vectors are off, and one with
 //! files from before a column was widened. The log then stays where it is and waits for compactions.
@@ -32,9 +32,11 @@ mod publisher;
 mod replay;
 mod round;
 mod statistics;
+mod tail;
 mod trim;
 mod vectors;
+mod versions;
 
 pub use background::Background;
-pub use check::{check_log, check_no_other_writer};
+pub use check::{Remains, check_log, check_no_other_writer, remains_in_log};
 pub use publisher::{Chore, Outcome, Publisher, Waiting};

@@ -1,38 +1,23 @@
 //! The files of `_delta_log`.
 
-use std::collections::BTreeSet;
-
 use bytes::Bytes;
 use skep_core::{Error, ErrorKind, Result, bail, error, join};
 use skep_layout::{DELTA_DIRS, DELTA_LOG_DIR, TableDir};
 
 use crate::entry::Entry;
 
-const ENTRY_SUFFIX: &str = ".json";
-const CHECKPOINT_SUFFIX: &str = ".checkpoint.parquet";
 pub(crate) const LAST_CHECKPOINT: &str = "_delta_log/_last_checkpoint";
 /// Readers pass over a hidden name. One is enough, since one publisher writes at a time.
-const DRAFT: &str = "_delta_log/.draft";
+pub(crate) const DRAFT: &str = "_delta_log/.draft";
+/// The mark on a long log that has to be listed before it goes on.
+pub(crate) const STOPPED: &str = "_delta_log/.stopped";
 
 pub(crate) fn entry_file(version: u64) -> String {
-    format!("{DELTA_LOG_DIR}/{version:020}{ENTRY_SUFFIX}")
+    format!("{DELTA_LOG_DIR}/{version:020}.json")
 }
 
 pub(crate) fn checkpoint_file(version: u64) -> String {
-    format!("{DELTA_LOG_DIR}/{version:020}{CHECKPOINT_SUFFIX}")
-}
-
-/// The versions that have files.
-#[derive(Default)]
-pub(crate) struct Versions {
-    pub(crate) entries: BTreeSet<u64>,
-    pub(crate) checkpoints: BTreeSet<u64>,
-}
-
-impl Versions {
-    pub(crate) fn last(&self) -> Option<u64> {
-        self.entries.last().max(self.checkpoints.last()).copied()
-    }
+    format!("{DELTA_LOG_DIR}/{version:020}.checkpoint.parquet")
 }
 
 /// The log in a table's directory. Its methods take paths relative to that directory.
@@ -52,19 +37,6 @@ impl Log {
         Ok(Self { dir })
     }
 
-    pub(crate) fn versions(&self) -> Result<Versions> {
-        let mut versions = Versions::default();
-        for file in self.dir.list(DELTA_LOG_DIR)?.into_iter().flatten() {
-            let version = |suffix| {
-                let digits = file.name.strip_suffix(suffix).filter(|digits| digits.len() == 20)?;
-                u64::try_from(digits.parse::<i64>().ok()?).ok()
-            };
-            versions.entries.extend(version(ENTRY_SUFFIX));
-            versions.checkpoints.extend(version(CHECKPOINT_SUFFIX));
-        }
-        Ok(versions)
-    }
-
     pub(crate) fn has(&self, file: &str) -> Result<bool> {
         self.dir.storage().exists(&self.dir.path_of(file))
     }
@@ -81,20 +53,6 @@ impl Log {
         entry.ok_or_else(|| self.intruded(version))
     }
 
-    /// Fails unless the last version is Skep's. Skep writes nothing after another writer, so the error
-    /// names the first of the entries that follow Skep's last.
-    pub(crate) fn check_tail(&self, versions: &Versions) -> Result<()> {
-        let Some(last) = versions.last() else { return Ok(()) };
-        let mut first_of_others = last;
-        for &version in versions.entries.iter().rev() {
-            match Entry::decode(&self.read(&entry_file(version))?) {
-                Ok(None) => first_of_others = version,
-                _ => break,
-            }
-        }
-        self.entry(first_of_others).map(drop)
-    }
-
     pub(crate) fn damaged(&self, file: &str, why: impl std::fmt::Display) -> Error {
         error!(
             Damaged,
@@ -108,7 +66,7 @@ impl Log {
         error!(
             Damaged,
             "{} is another writer's commit, which Skep does not read; the Delta log stands still \
-             until that file and all later ones are moved out of it",
+             until all files that cover version {version} or a later one are moved out of it",
             self.dir.path_of(&entry_file(version))
         )
     }

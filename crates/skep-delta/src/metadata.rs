@@ -41,6 +41,12 @@ impl Presentation<'_> {
         if self.is_mapped { format!("col-{id}") } else { column.name.clone() }
     }
 
+    /// To Delta, the empty string as a partition value is NULL.
+    fn is_nullable(&self, column: &Column) -> bool {
+        let is_text = matches!(column.ty, Type::String | Type::Char(_) | Type::Varchar(_));
+        column.nullable || (is_text && self.table.partition_by.contains(&column.id))
+    }
+
     /// The least that readers and writers need, and no less than the log asked for `before`.
     pub(crate) fn protocol(&self, before: &Protocol, has_new_vectors: bool) -> Protocol {
         fn has_ntz(column: &Column) -> bool {
@@ -52,7 +58,7 @@ impl Presentation<'_> {
             (COLUMN_MAPPING, self.is_mapped),
             (DELETION_VECTORS, has_new_vectors),
             (TIMESTAMP_NTZ, columns.iter().any(has_ntz)),
-            (INVARIANTS, columns.iter().any(|column| !column.nullable)),
+            (INVARIANTS, columns.iter().any(|column| !self.is_nullable(column))),
         ];
         features.extend(used.into_iter().filter(|it| it.1).map(|(name, _)| name.to_owned()));
         let needed = match features.contains(DELETION_VECTORS) || features.contains(TIMESTAMP_NTZ) {
@@ -125,7 +131,8 @@ impl Presentation<'_> {
                 metadata.insert("delta.columnMapping.physicalName".into(), name.into());
             }
             let (name, ty) = (&column.name, self.type_of(&column.ty));
-            json!({ "name": name, "type": ty, "nullable": column.nullable, "metadata": metadata })
+            let nullable = self.is_nullable(column);
+            json!({ "name": name, "type": ty, "nullable": nullable, "metadata": metadata })
         };
         json!({ "type": "struct", "fields": Vec::from_iter(columns.iter().map(field)) })
     }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use skep_core::{Millis, Result};
+use skep_core::{Millis, Result, bail};
 
-use crate::actions::{Action, Add, Descriptor, Metadata, Protocol, Remove, actions, from_lines};
+use crate::actions::{
+    Action, Add, Descriptor, Fingerprint, Metadata, Protocol, Remove, actions, from_lines,
+};
 use crate::checkpoint;
 use crate::log_dir::{Log, checkpoint_file, entry_file};
 
@@ -38,6 +40,10 @@ impl State {
         }
     }
 
+    fn fingerprint(&self) -> Result<Fingerprint> {
+        Fingerprint::of(self.files.values())?.with(&(&self.protocol, &self.metadata))
+    }
+
     /// The rows of its checkpoint, with the removals that are not yet `retention` old.
     pub(crate) fn into_actions(self, retention: Millis, now: Millis) -> Vec<Action> {
         let recent = self.tombstones.into_values();
@@ -49,10 +55,20 @@ impl State {
 }
 
 impl Log {
+    /// Another program's counts only if it has the fingerprint of Skep's entry.
     pub(crate) fn checkpoint(&self, version: u64) -> Result<State> {
         let (file, mut state) = (checkpoint_file(version), State::default());
-        let actions = checkpoint::decode(self.read(&file)?);
-        state.apply(actions.map_err(|why| self.damaged(&file, why))?);
+        let decoded = checkpoint::decode(self.read(&file)?);
+        let (actions, is_own) = decoded.map_err(|why| self.damaged(&file, why))?;
+        state.apply(actions);
+        if !is_own && self.entry(version)?.info.skep_fingerprint != Some(state.fingerprint()?) {
+            bail!(
+                Damaged,
+                "{} is another program's checkpoint, and not of the version that Skep wrote; move \
+                 it out of the Delta log and run `skep maintain`",
+                self.dir.path_of(&file)
+            );
+        }
         Ok(state)
     }
 

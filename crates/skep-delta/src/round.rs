@@ -12,11 +12,12 @@ use skep_metastore::Metastore;
 use skep_txn::{LogClaim, LogNotes};
 use uuid::Uuid;
 
-use crate::actions::{Add, Metadata, Protocol, actions, to_json, to_lines};
+use crate::actions::{Add, Fingerprint, Metadata, Protocol, actions, to_json, to_lines};
 use crate::difference::{Comparison, Difference, Listed, Obstacle, PartitionNote};
 use crate::entry::Entry;
 use crate::log_dir::{LAST_CHECKPOINT, Log, checkpoint_file, entry_file};
 use crate::metadata::Presentation;
+use crate::tail::MOST_LISTED;
 use crate::vectors::VectorFile;
 use crate::{Chore, checkpoint};
 
@@ -38,7 +39,11 @@ struct Head {
     table_version: Option<u64>,
     /// Its columns then.
     columns: Vec<Column>,
+    /// Of the files that it lists.
+    files: Fingerprint,
     next_checkpoint: u64,
+    /// Whether the log was too long to list for each version, when it was last trimmed.
+    is_long: bool,
 }
 
 /// The log's last version, and the part of the table that is compared with it.
@@ -89,8 +94,9 @@ impl Round<'_> {
         }
 
         let mut partitions = BTreeMap::new();
-        for (path, note) in std::mem::take(&mut found.notes) {
-            partitions.insert(path, (!note.dirs.is_empty()).then(|| to_json(&note)).transpose()?);
+        for (path, note) in &found.notes {
+            partitions
+                .insert(path.clone(), (!note.dirs.is_empty()).then(|| to_json(note)).transpose()?);
         }
         let mut head = self.add_version(table, &footing, found, &vectors)?;
         // The version stands whatever becomes of the rest.
@@ -100,15 +106,18 @@ impl Round<'_> {
         tidied.map(|()| BTreeMap::new())
     }
 
-    /// The noted version, if it is the log's last.
+    /// The noted version, if it is the log's last. Fails if anything is in the way of the next.
     fn noted_head(&self) -> Result<Option<Head>> {
         let head = self.claim.notes.head.as_ref().map(|note| serde_json::from_str::<Head>(note));
-        let Some(Ok(head)) = head else { return Ok(None) };
+        let Some(Ok(head)) = head else { return self.log.make_ready().map(|_| None) };
         let is_there = match self.log.entry(head.version) {
             Err(error) if error.kind() == ErrorKind::Damaged => false,
             entry => entry?.info.skep_checksum == head.checksum,
         };
-        Ok((is_there && !self.log.has(&entry_file(head.version + 1))?).then_some(head))
+        let is_last =
+            (is_there && head.is_long && self.log.seems_to_end_before(head.version + 1)?)
+                || self.log.make_ready()? == Some(head.version);
+        Ok((is_there && is_last).then_some(head))
     }
 
     /// The changed partitions. `None` if the notes do not do, or a column has changed in all partitions.
@@ -150,8 +159,10 @@ impl Round<'_> {
             metadata,
             table_version: noted.and_then(|head| head.table_version),
             columns: Vec::new(),
+            files: Fingerprint::of(footing.listed.files.values())?,
             // Or in the middle of a checkpoint.
             next_checkpoint: noted.map_or(version, |head| head.next_checkpoint),
+            is_long: false,
         });
         Ok(footing)
     }
@@ -181,6 +192,10 @@ impl Round<'_> {
         let before = old.map(|head| head.protocol.clone()).unwrap_or_default();
         let protocol = table.protocol(&before, !vectors.is_empty());
         let created = old.map_or(Some(now), |head| head.metadata.created_time);
+        let files = old.map(|head| head.files).unwrap_or_default().replacing(
+            Fingerprint::of(footing.listed.files.values())?,
+            Fingerprint::of(found.notes.values().flat_map(|note| &note.files))?,
+        );
         let mut head = Head {
             version: old.map_or(0, |head| head.version),
             checksum: old.map_or(0, |head| head.checksum),
@@ -188,7 +203,9 @@ impl Round<'_> {
             protocol,
             table_version: Some(footing.snapshot.version),
             columns: self.table.columns.clone(),
+            files,
             next_checkpoint: old.map_or(CHECKPOINT_INTERVAL, |head| head.next_checkpoint),
+            is_long: old.is_some_and(|head| head.is_long),
         };
         // Compactions make no version of the table.
         let data_change = old.is_none_or(|old| old.table_version != head.table_version);
@@ -211,7 +228,6 @@ impl Round<'_> {
         if old.is_none() {
             self.log.dir.remove("", [DELTA_VECTORS_DIR.into()])?;
             self.log.create_dir(DELTA_LOG_DIR)?;
-            self.log.remove(LAST_CHECKPOINT)?;
         }
         if !vectors.is_empty() {
             vectors.write(&self.log)?;
@@ -226,7 +242,9 @@ impl Round<'_> {
     }
 
     fn append(&self, head: &mut Head, version: u64, operation: &str, body: String) -> Result<()> {
-        let entry = Entry::new(self.claim.now, operation, head.table_version.unwrap_or(0), body)?;
+        let fingerprint = head.files.with(&(&head.protocol, &head.metadata))?;
+        let table_version = head.table_version.unwrap_or(0);
+        let entry = Entry::new(self.claim.now, operation, table_version, fingerprint, body)?;
         self.log.append(version, &entry)?;
         (head.version, head.checksum) = (version, entry.info.skep_checksum);
         Ok(())
@@ -248,18 +266,18 @@ impl Round<'_> {
             let interval = CHECKPOINT_INTERVAL.max(rows / CHECKPOINT_ROWS_PER_VERSION);
             head.next_checkpoint = head.version + interval;
         }
-        match is_due || chore != Chore::Follow {
-            true => self.log.trim(retention, self.claim.now),
-            false => Ok(()),
+        if is_due || chore != Chore::Follow {
+            head.is_long = self.log.trim(retention, self.claim.now)? > MOST_LISTED;
         }
+        Ok(())
     }
 
     /// If even the last version is older than the retention, adds an empty one and says so. An entry
-    /// names what it removes, and the last one has to stay.
+    /// names what it removes, and the last one has to stay, with other programs' files about it.
     fn seal(&self, head: &mut Head, retention: Millis) -> Result<bool> {
         let last = self.log.entry(head.version)?.info;
         let is_old = self.claim.now.saturating_sub(last.timestamp) >= retention;
-        if is_old && last.operation != VACUUM {
+        if is_old && (last.operation != VACUUM || !self.log.versions()?.extras.is_empty()) {
             self.append(head, head.version + 1, VACUUM, String::new())?;
         }
         Ok(is_old)

@@ -7,11 +7,13 @@ use skep_core::{Millis, Result};
 use skep_layout::{DELTA_LOG_DIR, DELTA_VECTORS_DIR};
 
 use crate::log_dir::{Log, checkpoint_file, entry_file};
+use crate::tail::Pointer;
 use crate::vectors::version_of;
 
 impl Log {
-    /// Removes all that comes before the newest checkpoint whose version is `retention` old.
-    pub(crate) fn trim(&self, retention: Millis, now: Millis) -> Result<()> {
+    /// Removes all that comes before the newest checkpoint whose version is `retention` old, also what
+    /// other programs have made of it. Returns the number of entries that stay.
+    pub(crate) fn trim(&self, retention: Millis, now: Millis) -> Result<usize> {
         let (versions, mut first_kept) = (self.versions()?, None);
         // One without its entry is left from a trimming that was stopped.
         for &version in versions.checkpoints.intersection(&versions.entries) {
@@ -20,11 +22,16 @@ impl Log {
             }
             first_kept = Some(version);
         }
-        let Some(first_kept) = first_kept else { return Ok(()) };
+        let Some(first_kept) = first_kept else { return Ok(versions.entries.len()) };
         // Read first, so that nothing goes in favour of a damaged checkpoint.
         let listed = self.checkpoint(first_kept)?.files.into_values();
         let in_use = BTreeSet::from_iter(listed.filter_map(|add| add.deletion_vector?.file()));
 
+        if matches!(self.pointer()?, Pointer::To(version) if version < first_kept) {
+            self.remove_pointer()?;
+        }
+        let mut extras = versions.extras.iter().filter(|it| *it.covers.start() < first_kept);
+        extras.try_for_each(|extra| self.remove(&extra.file))?;
         let checkpoints = versions.checkpoints.range(..first_kept).copied().map(checkpoint_file);
         let entries = versions.entries.range(..first_kept).copied().map(entry_file);
         checkpoints.chain(entries).try_for_each(|file| self.remove(&file))?;
@@ -35,6 +42,7 @@ impl Log {
         vectors.retain(|file| {
             version_of(file).is_some_and(|version| version <= first_kept) && !in_use.contains(file)
         });
-        vectors.iter().try_for_each(|file| self.remove(file))
+        vectors.iter().try_for_each(|file| self.remove(file))?;
+        Ok(versions.entries.range(first_kept..).count())
     }
 }

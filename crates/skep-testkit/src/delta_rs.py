@@ -95,6 +95,13 @@ def checkpoint(folder: str) -> pa.Table:
     return texts([])
 
 
+def compact_log(folder: str) -> pa.Table:
+    """Sums up all entries in one `.compacted.json`."""
+    table = DeltaTable(folder)
+    table.compact_logs(0, table.version())
+    return texts([])
+
+
 warnings.simplefilter("ignore", DeprecationWarning)
 for request in sys.stdin:
     function, path, more = json.loads(request)

@@ -38,7 +38,11 @@ impl Connection {
             bail!(Invalid, "VACUUM needs a transactional table, and {} is not one", table.name);
         }
         let erases = retain.map_or_else(|| table.settings().map(|it| it.retention), Ok)? == 0;
-        let log_retention = if erases { Some(0) } else { retain };
+        // A table that keeps no history still owes Delta readers the log's own retention.
+        let log_retention = match retain {
+            None if erases => Some(table.settings()?.delta.retention),
+            retain => retain,
+        };
         let mut lag = self.vacuum_log(id, log_retention);
         let mut holders = self.clean_patiently(id, retain)?;
         // A compaction may have ended meanwhile.
@@ -49,6 +53,10 @@ impl Connection {
         holders
             .retain(|holder, _| erases || !matches!(holder, Holder::Writer(_) | Holder::DeltaLog));
         let mut obstacles = Vec::from_iter(lag.iter().map(ToString::to_string));
+        if erases && table.is_delta && lag.is_none() {
+            let is_reported = holders.contains_key(&Holder::DeltaLog);
+            obstacles.extend(self.kept_in_log(&table, log_retention != Some(0) && !is_reported)?);
+        }
         obstacles.extend(holders.into_iter().map(describe));
         if erases {
             let inventory = self.metastore.inventory(id)?;
@@ -63,6 +71,23 @@ impl Connection {
             self.warn_of_remains(&table, &inventory)?;
         }
         Ok(obstacles)
+    }
+
+    /// A sentence on each thing in the table's Delta log that may still have a deleted value.
+    fn kept_in_log(&self, table: &TableDef, versions_too: bool) -> Result<Vec<String>> {
+        let remains = skep_delta::remains_in_log(&self.dir.table(&table.location))?;
+        let count = remains.earlier_versions;
+        let versions = (versions_too && count > 0).then(|| {
+            format!(
+                "the Delta log keeps {count} earlier {}, with statistics and paths of files, for \
+                 delta.deletedFileRetentionDuration, which RETAIN overrides",
+                if count == 1 { "version" } else { "versions" }
+            )
+        });
+        let strangers = remains.strangers.iter().map(|path| {
+            format!("{path} is another program's, and may keep statistics and paths of files")
+        });
+        Ok(versions.into_iter().chain(strangers).collect())
     }
 
     fn clean_patiently(

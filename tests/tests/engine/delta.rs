@@ -226,3 +226,38 @@ fn the_log_of_a_busy_table_stays_short() {
     assert_eq!(sim.published_ids(None), Vec::from_iter(0..100));
     assert_eq!(sim.published_ids(Some("54")), Vec::from_iter(0..100));
 }
+
+#[test]
+fn a_long_log_is_not_listed_for_a_version_unless_it_has_been_stopped() {
+    let (sim, table) = lake(plain(), &[&[1]]);
+    let change = |to: u64| table.set_properties([("round", to.to_string())]).unwrap();
+    let lists = || sim.machine.record(|| sim.publish()).1.iter().any(|io| io.op == Op::List);
+    for version in 0..=210 {
+        change(version);
+        sim.publish();
+    }
+    change(211);
+    assert!(!lists());
+
+    change(212);
+    let disk = sim.machine.process();
+    let file = |version: u64, ending: &str| format!("{FOLDER}/_delta_log/{version:020}.{ending}");
+    let compacted = file(0, &format!("{:020}.compacted.json", 212));
+    for probed in ["json", "checkpoint.parquet", "crc"].map(|ending| file(212, ending)) {
+        for path in [&probed, &compacted] {
+            std::io::Write::write_all(&mut disk.create(path).unwrap(), b"{}\n").unwrap();
+        }
+        assert_error(sim.publish_with(Chore::Follow), ErrorKind::Damaged, "cover version 212");
+        disk.remove_file(&probed).unwrap();
+        assert_error(sim.publish_with(Chore::Follow), ErrorKind::Damaged, &compacted);
+        disk.remove_file(&compacted).unwrap();
+        disk.remove_file(&format!("{FOLDER}/_delta_log/.stopped")).unwrap();
+    }
+    drop(disk.create(&file(212, "crc")).unwrap());
+    assert_error(sim.publish_with(Chore::Follow), ErrorKind::Damaged, "212.crc");
+    disk.remove_file(&file(212, "crc")).unwrap();
+    assert!(lists());
+    change(213);
+    assert!(!lists());
+    assert_eq!(sim.published_ids(Some("213")), [1]);
+}

@@ -5,7 +5,7 @@ use skep_delta::Chore;
 use super::*;
 
 #[track_caller]
-fn assert_reported(lake: &Lake, cause: &str) {
+pub(super) fn assert_reported(lake: &Lake, cause: &str) {
     let error = lake.warehouse.maintain().unwrap_err();
     assert!(error.kind() == ErrorKind::Damaged && error.to_string().contains(cause), "{error}");
     let findings = lake.warehouse.verify().unwrap().findings;
@@ -114,6 +114,20 @@ fn drop_leaves_a_complete_log_and_the_next_table_there_goes_on_with_it() {
     lake.run("ALTER TABLE t SET TBLPROPERTIES ('external.table.purge'='true')");
     lake.run("DROP TABLE t");
     assert!(!lake.folder.exists());
+}
+
+#[test]
+fn a_table_is_not_created_again_with_another_format_than_the_one_named() {
+    let mut lake = Lake::of_numbers("");
+    lake.run("DROP TABLE t");
+    let (location, acid) = (lake.location(), "TBLPROPERTIES ('transactional'='true')");
+    for (format, more) in [("USING parquet", acid), ("STORED AS PARQUET", ""), ("USING orc", acid)]
+    {
+        let create = format!("CREATE TABLE t (n INT) {format} {location} {more}");
+        lake.fails(create, ErrorKind::Invalid, "not with the format that was asked for");
+    }
+    lake.agree_after(&[&format!("CREATE TABLE t {location}"), "INSERT INTO t VALUES (4)"]);
+    assert_eq!(lake.their_rows(), ["1", "2", "3", "4"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Delta logs, as delta-rs reads them.
 
 mod folders;
+mod other_programs;
 mod random;
 mod reading;
 
@@ -79,7 +80,11 @@ impl Lake {
     }
 
     fn entry(&self, version: u64) -> PathBuf {
-        self.folder.join(format!("_delta_log/{version:020}.json"))
+        self.log_file(version, "json")
+    }
+
+    fn log_file(&self, version: u64, ending: &str) -> PathBuf {
+        self.folder.join(format!("_delta_log/{version:020}.{ending}"))
     }
 
     #[track_caller]

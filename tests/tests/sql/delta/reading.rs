@@ -42,6 +42,32 @@ fn odd_partition_values_are_read_from_entries_and_from_a_checkpoint() {
 }
 
 #[test]
+fn a_partition_column_of_text_is_nullable_since_delta_takes_the_empty_string_for_null() {
+    for ty in ["STRING", "VARCHAR(3)", "CHAR(3)"] {
+        let columns = format!("n STRING NOT NULL, k {ty} NOT NULL, d INT NOT NULL");
+        let mut lake = Lake::new(&columns, "PARTITIONED BY (k, d)");
+        lake.run("INSERT INTO t VALUES ('x', '', 1), ('y', 'abc', 2)");
+        lake.publish();
+        assert_eq!(lake.theirs("without_features"), ["x NULL 1", "y abc 2"]);
+        assert_eq!(lake.their_rows().len(), 2);
+        let entry = fs::read_to_string(lake.entry(0)).unwrap();
+        assert_eq!(entry.matches(r#"\"nullable\":false"#).count(), 2, "{entry}");
+    }
+}
+
+#[test]
+fn a_new_log_of_rewritten_files_serves_readers_that_go_by_names() {
+    let mut lake = Lake::of_numbers("");
+    lake.agree_after(&["OPTIMIZE t", "ALTER TABLE t RENAME COLUMN n TO m"]);
+    assert_eq!(lake.theirs("protocol"), ["2 5 []"]);
+    lake.run("INSERT OVERWRITE t SELECT * FROM t");
+    fs::remove_dir_all(lake.folder.join("_delta_log")).unwrap();
+    lake.publish();
+    assert_eq!(lake.theirs("protocol"), ["1 2 []"]);
+    assert_eq!(lake.theirs("without_features"), ["1", "2", "3"]);
+}
+
+#[test]
 fn readers_are_asked_only_for_the_features_in_use() {
     let mut lake = Lake::of_numbers("");
     let mut expect = |statements: &[&str], protocol: &str| {
@@ -234,6 +260,21 @@ fn vacuum_says_what_the_log_keeps_of_a_table_without_history() {
     );
     assert_eq!(lake.rows("VACUUM t RETAIN 0 HOURS"), NO_ROWS);
     assert!(!lake.folder.join("delta_0000001_0000001_0000").exists());
+}
+
+#[test]
+fn a_plain_vacuum_of_a_table_without_history_keeps_to_the_logs_retention() {
+    let mut lake = Lake::of_numbers("TBLPROPERTIES ('skep.history.retention'='0s')");
+    lake.agree_after(&["DELETE FROM t WHERE n = 1"]);
+    lake.run("DELETE FROM t WHERE n = 2");
+    let (kept, cause) = (lake.rows("VACUUM t"), "the Delta log keeps 2 earlier versions");
+    assert!(matches!(&kept[..], [it] if it.starts_with(cause)), "{kept:?}");
+    let earlier = DELTA_RS.call("query", &lake.folder, &["SELECT * FROM t", "1"]);
+    assert_eq!(earlier.unwrap(), ["2", "3"]);
+
+    lake.run("ALTER TABLE t SET TBLPROPERTIES ('delta.deletedFileRetentionDuration'='0s')");
+    assert_eq!(lake.rows("VACUUM t"), NO_ROWS);
+    assert_eq!(files(&lake.folder.join("_delta_log")).len(), 3);
 }
 
 #[test]
