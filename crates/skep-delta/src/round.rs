@@ -265,6 +265,9 @@ impl Round<'_> {
             let rows = self.write_checkpoint(retention)?;
             let interval = CHECKPOINT_INTERVAL.max(rows / CHECKPOINT_ROWS_PER_VERSION);
             head.next_checkpoint = head.version + interval;
+        } else if chore != Chore::Follow {
+            // Finds a checkpoint that misleads readers.
+            self.log.replay()?;
         }
         if is_due || chore != Chore::Follow {
             head.is_long = self.log.trim(retention, self.claim.now)? > MOST_LISTED;

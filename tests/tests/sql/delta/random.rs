@@ -164,6 +164,8 @@ fn delta_rs_reads_the_same_rows_after_random_changes() {
         }
         walk.compare();
         assert_eq!(walk.lake.theirs("wrongly_skipped"), NO_ROWS);
+        // It passes only if the fingerprint has followed every change.
+        walk.lake.theirs("checkpoint");
         walk.lake.assert_clean();
     }
 }
