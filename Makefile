@@ -31,6 +31,12 @@ test: setup
 	scripts/pytest.sh
 	$(MAKE) lint-python
 
+## Tests Skep against real Hive 4.1.0 and 3.1.3, which it fetches. HIVE_FLAGS go to pytest, as in `-k 4.1.0`.
+.PHONY: test-hive
+test-hive: setup
+	cargo build $(CARGO_FLAGS) --bin skep
+	scripts/pytest.sh tests/hive $(HIVE_FLAGS)
+
 ## Checks formatting and runs the linters.
 lint: setup lint-python
 	cargo clippy --version >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 || rustup component add clippy rustfmt

@@ -24,12 +24,7 @@ if [ -e "$config" ] && ! grep -qF "$stamp" "$config"; then
 fi
 
 if [ -z "${SKEP_ROCKSDB_FROM_SOURCE:-}" ] && [ ! -e "$prefix/lib/librocksdb.so" ]; then
-  for conda in micromamba mamba conda; do
-    command -v $conda >/dev/null || continue
-    mkdir -p "$cache"
-    $conda create -y -q -p "$prefix" --override-channels -c conda-forge "rocksdb=$rocksdb_version" >&2 && break
-    rm -rf "$prefix"
-  done
+  conda_install "$prefix" "rocksdb=$rocksdb_version" || true
 fi
 
 if [ -n "${SKEP_ROCKSDB_FROM_SOURCE:-}" ] || [ ! -e "$prefix/lib/librocksdb.so" ]; then

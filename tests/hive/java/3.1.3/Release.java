@@ -1,0 +1,36 @@
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.apache.hadoop.hive.conf.HiveConf;
+import org.apache.hadoop.hive.metastore.HiveMetaStore.HMSHandler;
+import org.apache.hadoop.hive.metastore.IHMSHandler;
+import org.apache.hadoop.hive.metastore.MetaStoreThread;
+import org.apache.hadoop.hive.metastore.RetryingHMSHandler;
+import org.apache.hadoop.hive.ql.Driver;
+import org.apache.hadoop.hive.ql.QueryState;
+import org.apache.hadoop.hive.ql.processors.CommandProcessorResponse;
+
+/** The calls that differ between releases, as Hive 3.1.3 has them. */
+final class Release {
+  private Release() {}
+
+  static Driver driver(QueryState state) {
+    return new Driver(state, null);
+  }
+
+  static void run(Driver driver, String statement) throws Exception {
+    CommandProcessorResponse response = driver.run(statement);
+    if (response.getResponseCode() != 0) {
+      throw new Exception(response.getErrorMessage(), response.getException());
+    }
+  }
+
+  static <Role extends Thread & MetaStoreThread> void runOnce(Role role, HiveConf conf) throws Exception {
+    role.setConf(conf);
+    role.init(new AtomicBoolean(true), new AtomicBoolean());
+    role.start();
+    role.join();
+  }
+
+  static IHMSHandler handler(HiveConf conf) throws Exception {
+    return RetryingHMSHandler.getProxy(conf, new HMSHandler("harness", conf, false), false);
+  }
+}
