@@ -31,6 +31,11 @@ test: setup
 	scripts/pytest.sh
 	$(MAKE) lint-python
 
+## Has Spark with Delta Lake read what Skep publishes, and write tables for Skep to read and adopt. Needs Java 17.
+.PHONY: test-spark
+test-spark: setup
+	python=$$(scripts/spark-env.sh) && SKEP_SPARK_PYTHON=$$python cargo test $(CARGO_FLAGS) --test sql delta::spark
+
 ## Tests Skep against real Hive 4.1.0 and 3.1.3, which it fetches. HIVE_FLAGS go to pytest, as in `-k 4.1.0`.
 .PHONY: test-hive
 test-hive: setup

@@ -243,7 +243,8 @@ pub fn check_agrees(table: &TableDef, spec: &TableSpec) -> Result<()> {
     }
 }
 
-pub(crate) fn check_columns(table: &TableDef) -> Result<()> {
+/// Refuses names that no table may have, and too many columns.
+pub fn check_columns(table: &TableDef) -> Result<()> {
     fn count(column: &Column) -> usize {
         1 + column.ty.children().into_iter().map(count).sum::<usize>()
     }

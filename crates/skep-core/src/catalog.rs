@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, PartitionPath, Result, Settings, TableId, error, schema_of};
+use crate::{Column, PartitionPath, Result, Settings, TableId, bail, error, schema_of};
 
 /// The form in which names are compared. They keep their spelling everywhere else.
 pub fn fold_case(name: &str) -> String {
@@ -87,7 +87,8 @@ pub enum TableKind {
     FullAcid,
     /// Inserts and overwrites. Its ORC files are plain ones.
     InsertOnly,
-    /// A user's folder of ordinary files, which is listed for each scan. It has no transactions.
+    /// A user's folder of ordinary files, which is listed for each scan, or another writer's Delta
+    /// table. It has no transactions.
     Plain,
     /// A stored query. It has no directory.
     View,
@@ -235,6 +236,24 @@ impl TableDef {
                 names.join(", ")
             )
         })
+    }
+
+    /// Whether it is another writer's Delta table, whose log says what its columns and files are.
+    pub fn is_foreign(&self) -> bool {
+        self.kind == TableKind::Plain && self.is_delta
+    }
+
+    /// Refuses a change to another writer's Delta table.
+    pub fn check_not_foreign(&self) -> Result<()> {
+        if self.is_foreign() {
+            bail!(
+                Invalid,
+                "{name} is another writer's Delta table, which Skep only reads; to change it, stop \
+                 that writer and run `skep adopt DIR --table {name}` on its folder",
+                name = self.name
+            );
+        }
+        Ok(())
     }
 
     /// What its properties ask for.

@@ -10,6 +10,7 @@ mod ids;
 pub mod interrupt;
 mod kv;
 mod manifest;
+mod mapping;
 mod row_id;
 mod row_set;
 mod settings;
@@ -30,6 +31,7 @@ pub use manifest::{
     BlockChecksums, ColumnBounds, DirEntry, FileEntry, PartitionDirs, PartitionPath, Scalar,
     TableSnapshot,
 };
+pub use mapping::{ColumnMapping, MappingMode};
 pub use row_id::{BucketProperty, ROW_ID_COLUMN, RowId, RowIdColumns, RowIdRun, RowIdRuns};
 pub use row_set::{RowSet, RowSetBuilder};
 pub use settings::{Codec, DeltaSettings, Settings};

@@ -98,7 +98,8 @@ impl Settings {
                 min_writer_version: 2,
             },
         };
-        for (key, value) in &table.properties {
+        // Those of another writer's table are addressed to that writer.
+        for (key, value) in table.properties.iter().filter(|_| !table.is_foreign()) {
             let applied = settings.apply(table, &fold_case(key), &fold_case(value.trim()));
             applied.map_err(|why| why.context(format!("property '{key}'='{value}'")))?;
         }

@@ -90,7 +90,9 @@ pub(crate) struct Remove {
 pub(crate) struct Descriptor {
     pub(crate) storage_type: String,
     pub(crate) path_or_inline_dv: String,
-    pub(crate) offset: u32,
+    /// `None` for one that is inline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) offset: Option<u32>,
     pub(crate) size_in_bytes: u32,
     pub(crate) cardinality: u64,
 }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::DataType::{Boolean, Int32, Int64, Utf8};
 use arrow::datatypes::{DataType, Field, Schema};
+use arrow::error::ArrowError;
 use arrow::json::writer::LineDelimited;
 use arrow::json::{ReaderBuilder, WriterBuilder};
 use bytes::Bytes;
@@ -133,12 +135,19 @@ fn read_lines(bytes: Bytes) -> Result<(Vec<u8>, Option<String>)> {
     let reader = ParquetRecordBatchReaderBuilder::try_new(bytes).map_err(from_parquet)?;
     let mut pairs = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
     let recorded = pairs.find(|pair| pair.key == CHECKSUM_KEY).and_then(|pair| pair.value.clone());
+    Ok((lines_of(reader.build().map_err(from_parquet)?)?, recorded))
+}
+
+/// Rows as lines of JSON.
+pub(crate) fn lines_of(
+    batches: impl IntoIterator<Item = Result<RecordBatch, ArrowError>>,
+) -> Result<Vec<u8>> {
     // A NULL partition value would else be left out of its map.
     let mut lines =
         WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Vec::new());
-    for rows in reader.build().map_err(from_parquet)? {
+    for rows in batches {
         lines.write(&rows?)?;
     }
     lines.finish()?;
-    Ok((lines.into_inner(), recorded))
+    Ok(lines.into_inner())
 }

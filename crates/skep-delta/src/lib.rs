@@ -18,6 +18,8 @@
 //!
 //! **Some snapshots cannot be shown**: one with deleted rows if deletion vectors are off, and one with
 //! files from before a column was widened. The log then stays where it is and waits for compactions.
+//!
+//! Other writers' tables are read through [`ForeignVersion`].
 
 mod actions;
 mod background;
@@ -26,6 +28,7 @@ mod checkpoint;
 mod difference;
 mod entry;
 mod footer;
+mod foreign;
 mod log_dir;
 mod metadata;
 mod publisher;
@@ -39,4 +42,5 @@ mod versions;
 
 pub use background::Background;
 pub use check::{Remains, check_log, check_no_other_writer, remains_in_log};
+pub use foreign::{ForeignCommit, ForeignFile, ForeignVersion};
 pub use publisher::{Chore, Outcome, Publisher, Waiting};

@@ -10,8 +10,11 @@ use uuid::Uuid;
 
 use crate::actions::{FileFormat, Metadata, PartitionValues, Protocol};
 
-const MAPPING_MODE: &str = "delta.columnMapping.mode";
-const COLUMN_MAPPING: &str = "columnMapping";
+pub(crate) const MAPPING_MODE: &str = "delta.columnMapping.mode";
+pub(crate) const LAST_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
+pub(crate) const COLUMN_ID: &str = "delta.columnMapping.id";
+pub(crate) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
+pub(crate) const COLUMN_MAPPING: &str = "columnMapping";
 const DELETION_VECTORS: &str = "deletionVectors";
 const TIMESTAMP_NTZ: &str = "timestampNtz";
 /// The one feature here that concerns only writers. Delta counts NOT NULL under it.
@@ -116,7 +119,7 @@ impl Presentation<'_> {
         if self.is_mapped {
             let last_id = self.table.next_column_id.saturating_sub(1);
             set(MAPPING_MODE, "id".into());
-            set("delta.columnMapping.maxColumnId", last_id.to_string());
+            set(LAST_COLUMN_ID, last_id.to_string());
         }
         properties
     }
@@ -127,8 +130,8 @@ impl Presentation<'_> {
             metadata.extend(column.comment.iter().map(|text| ("comment".into(), json!(text))));
             if self.is_mapped {
                 let name = self.physical_name(column);
-                metadata.insert("delta.columnMapping.id".into(), column.id.into());
-                metadata.insert("delta.columnMapping.physicalName".into(), name.into());
+                metadata.insert(COLUMN_ID.into(), column.id.into());
+                metadata.insert(PHYSICAL_NAME.into(), name.into());
             }
             let (name, ty) = (&column.name, self.type_of(&column.ty));
             let nullable = self.is_nullable(column);

@@ -61,7 +61,7 @@ impl VectorFile {
         Ok(Descriptor {
             storage_type: RELATIVE_PATH.into(),
             path_or_inline_dv: format!("{DELTA_VECTORS_DIR}{}", z85::encode(self.id.as_bytes())),
-            offset,
+            offset: Some(offset),
             size_in_bytes: vector.len() as u32,
             cardinality,
         })
@@ -86,8 +86,8 @@ impl Descriptor {
 
     /// The vector as [`encode`] gave it. `None` if it is missing or damaged.
     pub(crate) fn read(&self, log: &Log) -> Result<Option<Bytes>> {
-        let Some(file) = self.file() else { return Ok(None) };
-        let (start, size) = (u64::from(self.offset), self.size_in_bytes as usize);
+        let Some((file, offset)) = self.file().zip(self.offset) else { return Ok(None) };
+        let (start, size) = (u64::from(offset), self.size_in_bytes as usize);
         let read =
             log.dir.storage().open(&log.dir.path_of(&file)).and_then(|file| {
                 Ok((file.read(0..1)?, file.read(start..start + size as u64 + 8)?))

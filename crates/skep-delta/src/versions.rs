@@ -1,9 +1,9 @@
 //! What a listing of `_delta_log` holds, going by the names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use skep_core::{Result, join};
+use skep_core::{Millis, Result, join};
 use skep_layout::DELTA_LOG_DIR;
 
 use crate::log_dir::{DRAFT, LAST_CHECKPOINT, Log, STOPPED, checkpoint_file, entry_file};
@@ -59,6 +59,16 @@ fn covered_by(name: &str) -> Option<RangeInclusive<u64>> {
 }
 
 impl Log {
+    /// When each entry's file was written.
+    pub(crate) fn entry_times(&self) -> Result<BTreeMap<u64, Millis>> {
+        let entries = self.dir.list(DELTA_LOG_DIR)?.into_iter().flatten().filter_map(|listed| {
+            let version = *covered_by(&listed.name)?.start();
+            (join(DELTA_LOG_DIR, &listed.name) == entry_file(version))
+                .then_some((version, listed.modified))
+        });
+        Ok(entries.collect())
+    }
+
     pub(crate) fn versions(&self) -> Result<Versions> {
         let mut versions = Versions::default();
         for listed in self.dir.list(DELTA_LOG_DIR)?.into_iter().flatten() {

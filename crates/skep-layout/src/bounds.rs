@@ -72,6 +72,11 @@ fn shorten_upwards(text: &str) -> Option<String> {
     }
 }
 
+/// The one value of an array as a bound. `None` if it is NULL, or of a type that has no bounds.
+pub fn scalar_of(value: &dyn Array) -> Option<Scalar> {
+    range_of(value).map(|(lowest, _)| lowest)
+}
+
 fn range_of(values: &dyn Array) -> Option<(Scalar, Scalar)> {
     fn of<T: ArrowPrimitiveType>(
         values: &dyn Array,

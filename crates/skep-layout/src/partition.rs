@@ -80,7 +80,7 @@ pub fn levels_below(columns: &[String], path: &str) -> Option<usize> {
 /// The path of the partition that holds `row`. `values` has one array for each column.
 pub fn path_of(columns: &[Column], values: &[ArrayRef], row: usize) -> Result<PartitionPath> {
     let names = columns.iter().zip(values).map(|(column, values)| {
-        let name = dir_prefix(column) + &value_name(&column.ty, values, row)?;
+        let name = name_of(column, values, row)?;
         if name.len() > MAX_NAME_BYTES {
             let length = name.len();
             bail!(Invalid, "a value of '{}' needs a directory name of {length} bytes; the limit is {MAX_NAME_BYTES}", column.name);
@@ -88,6 +88,11 @@ pub fn path_of(columns: &[Column], values: &[ArrayRef], row: usize) -> Result<Pa
         Ok(name)
     });
     Ok(names.collect::<Result<Vec<_>>>()?.join("/"))
+}
+
+/// One level of a partition's path, even if it is too long for a directory.
+pub fn name_of(column: &Column, values: &dyn Array, row: usize) -> Result<String> {
+    Ok(dir_prefix(column) + &value_name(&column.ty, values, row)?)
 }
 
 fn value_name(ty: &Type, values: &dyn Array, row: usize) -> Result<String> {

@@ -14,7 +14,7 @@
 //!
 //! A directory with no manifest is planned by [`hive`] into the same splits. Only there, and only for
 //! the format before Hive 3, does a split merge events. A folder of ordinary files is planned by
-//! [`plain`], and a table's changes by [`Feed`].
+//! [`plain`], another writer's Delta table by [`plan_logged_scan`], and a table's changes by [`Feed`].
 
 mod batches;
 mod decoder;
@@ -23,6 +23,7 @@ mod feed;
 mod file_scan;
 pub mod filter;
 pub mod hive;
+mod logged;
 mod merge;
 pub mod plain;
 mod plan;
@@ -35,6 +36,7 @@ mod widen;
 pub use batches::Batches;
 pub use deletes::read_delete_events;
 pub use feed::{Feed, Stamp};
+pub use logged::{LoggedFile, plan_logged_scan, survey_logged};
 pub use plan::{ScanPlan, ScanRequest, partitions_ruled_out, plan_scan};
 pub use positions::positions_of;
 pub use split::{BatchIter, Split, SplitContext};

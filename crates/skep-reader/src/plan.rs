@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
-use skep_core::{Column, DirEntry, DirKind, FileEntry, PartitionPath, Result, TableSnapshot};
+use skep_core::{
+    Column, ColumnBounds, DirEntry, DirKind, FileEntry, PartitionPath, Result, TableSnapshot,
+};
 use skep_layout::{TableDir, bounds, select};
 
 use crate::deletes::Deletes;
@@ -136,6 +138,14 @@ fn manifest_range(files: &[DataFile<'_>], column: &Column) -> Result<ColumnRange
         .iter()
         .map(|file| file.entry.bounds.iter().find(|bounds| bounds.column == column.id))
         .collect();
+    range_of_bounds(column, &known)
+}
+
+/// The range of some files, from the bounds of those that have any.
+pub(crate) fn range_of_bounds(
+    column: &Column,
+    known: &[Option<&ColumnBounds>],
+) -> Result<ColumnRange> {
     Ok(ColumnRange {
         min: bounds::to_array(
             column,

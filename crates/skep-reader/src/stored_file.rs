@@ -5,13 +5,16 @@ use arrow::array::ArrayRef;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    BlockChecksums, Column, DirEntry, Error, FileEntry, Format, ReadFile, Result, Storage,
-    TableDef, TableKind, bail, join,
+    BlockChecksums, Column, ColumnMapping, DirEntry, Error, FileEntry, Format, ReadFile, Result,
+    Storage, TableDef, TableKind, bail, join,
 };
 use skep_layout::{TableDir, conform_plain, conform_stored};
 use skep_storage::open_checked;
 
-use crate::decoder::{Decoder, ForeignParquetDecoder, OrcDecoder, ParquetDecoder, PlainDecoder};
+use crate::decoder::{
+    Decoder, ForeignParquetDecoder, MappedDecoder, OrcDecoder, ParquetDecoder, PlainDecoder,
+    unmapped,
+};
 
 /// How a file is encoded.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -43,6 +46,8 @@ pub(crate) struct StoredFile {
     path: String,
     encoding: Encoding,
     extent: Extent,
+    /// Set if its columns have physical names.
+    mapping: Option<Arc<ColumnMapping>>,
 }
 
 impl StoredFile {
@@ -59,21 +64,35 @@ impl StoredFile {
             _ => Encoding::Parquet,
         };
         let path = table_dir.path_of(&join(partition, &format!("{}/{}", dir.name, file.name)));
-        Self { path, encoding, extent: Extent::Committed(file.checksums.clone()) }
+        Self { path, encoding, extent: Extent::Committed(file.checksums.clone()), mapping: None }
     }
 
     /// The first `length` bytes of a file that is in no manifest.
     pub(crate) fn listed(path: String, encoding: Encoding, length: u64) -> Self {
-        Self { path, encoding, extent: Extent::Listed(length) }
+        Self { path, encoding, extent: Extent::Listed(length), mapping: None }
     }
 
     /// A plain table's Parquet or ORC file.
     pub(crate) fn plain(path: String, format: Format, size: u64) -> Self {
-        Self { path, encoding: Encoding::ByName(format), extent: Extent::Whole(size) }
+        Self {
+            path,
+            encoding: Encoding::ByName(format),
+            extent: Extent::Whole(size),
+            mapping: None,
+        }
+    }
+
+    /// A file that another writer's Delta log lists.
+    pub(crate) fn logged(path: String, mapping: Arc<ColumnMapping>, size: u64) -> Self {
+        Self { mapping: Some(mapping), ..Self::plain(path, Format::Parquet, size) }
     }
 
     /// The file's values in the column's own type.
     pub(crate) fn conform(&self, values: &ArrayRef, column: &Column) -> Result<ArrayRef> {
+        let values = &match &self.mapping {
+            Some(mapping) => unmapped(mapping, values, column)?,
+            None => values.clone(),
+        };
         match self.encoding {
             Encoding::ByName(_) => conform_plain(values, column),
             _ => conform_stored(values, column),
@@ -92,7 +111,10 @@ impl StoredFile {
             Encoding::ForeignParquet => Box::new(ForeignParquetDecoder::open(file)?),
             Encoding::PlainOrc => Box::new(OrcDecoder::open(file, false)?),
             Encoding::OrcEvents => Box::new(OrcDecoder::open(file, true)?),
-            Encoding::ByName(format) => Box::new(PlainDecoder::open(file, format)?),
+            Encoding::ByName(format) => match &self.mapping {
+                Some(mapping) => Box::new(MappedDecoder::open(file, mapping.clone())?),
+                None => Box::new(PlainDecoder::open(file, format)?),
+            },
         })
     }
 

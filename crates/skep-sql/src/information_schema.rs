@@ -53,7 +53,9 @@ pub(crate) fn provider_of(table: &TableDef) -> Option<String> {
 }
 
 fn columns(lookup: &Lookup) -> Result<RecordBatch> {
-    let tables = lookup.all_tables()?;
+    // Another writer's table whose log cannot be read has no columns to list.
+    let current = |table| lookup.reader().ok()?.current(table).ok();
+    let tables = Vec::from_iter(lookup.all_tables()?.into_iter().filter_map(current));
     let columns = tables
         .iter()
         .flat_map(|table| (1..).zip(&table.columns).map(move |(at, column)| (table, at, column)));

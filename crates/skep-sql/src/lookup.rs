@@ -59,6 +59,12 @@ impl Lookup {
     }
 
     pub(crate) fn find(&self, name: TableName) -> Result<Arc<TableDef>> {
+        let table = self.find_entry(name)?;
+        self.reader()?.current(table)
+    }
+
+    /// As the catalog has it, which takes no look at another writer's log.
+    pub(crate) fn find_entry(&self, name: TableName) -> Result<Arc<TableDef>> {
         let reader = match &self.reader {
             Ok(reader) => reader,
             Err(why) => bail!(NotFound, "there is no table {name}: {why}"),

@@ -1,18 +1,15 @@
-"""Serves `delta_rs.rs`. A request is a line of JSON. An answer is a size and an Arrow stream, or an error's line."""
+"""delta-rs, for `peers.rs`."""
 
 import json
 import math
-import sys
 import warnings
+from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.dataset as ds
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from deltalake.exceptions import DeltaError
-
-
-def texts(lines: list[str]) -> pa.Table:
-    return pa.table({"text": pa.array(lines, pa.string())})
+from serve import serve, texts
 
 
 def run(table: DeltaTable, sql: str) -> pa.Table:
@@ -102,15 +99,17 @@ def compact_log(folder: str) -> pa.Table:
     return texts([])
 
 
+def copy(folder: str, source: str, sql: str, options: str) -> pa.Table:
+    """Writes the result of a query, in which `t` is the table at `source`. The options are JSON."""
+    write_deltalake(folder, run(DeltaTable(source), sql), **json.loads(options))
+    return texts([])
+
+
+def method(folder: str, name: str, arguments: str) -> pa.Table:
+    """Calls a method of the table, such as `alter.add_constraint`. The arguments are JSON."""
+    attrgetter(name)(DeltaTable(folder))(**json.loads(arguments))
+    return texts([])
+
+
 warnings.simplefilter("ignore", DeprecationWarning)
-for request in sys.stdin:
-    function, path, more = json.loads(request)
-    try:
-        result, stream = globals()[function](path, *more), pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, result.schema) as writer:
-            writer.write_table(result)
-        answer = stream.getvalue().to_pybytes()
-        sys.stdout.buffer.write(b"%d\n%s" % (len(answer), answer))
-    except (DeltaError, pa.ArrowException, OSError) as error:
-        sys.stdout.buffer.write(f"{error!r}\n".encode())
-    sys.stdout.buffer.flush()
+serve(globals(), (DeltaError, pa.ArrowException, OSError))

@@ -215,7 +215,8 @@ impl Table {
 
     /// Puts the log behind, if there is to be one. The caller saves the counters.
     pub(crate) fn note_change(&mut self, seq: Seq) {
-        if self.counters.log.is_some() || self.last_def().is_some_and(|def| def.is_delta) {
+        let publishes = self.last_def().is_some_and(|def| def.is_delta && !def.is_foreign());
+        if self.counters.log.is_some() || publishes {
             self.counters.log.get_or_insert_default().changed = seq;
         }
     }

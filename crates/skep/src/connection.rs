@@ -11,6 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use skep_compactor::{Background, Upkeep};
 use skep_core::{PartitionPath, Result, TableId, TableSnapshot, error};
+use skep_delta::ForeignVersion;
 use skep_delta::Publisher;
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
@@ -62,7 +63,12 @@ impl Connection {
     }
 
     pub(crate) fn adopt_pin(self: &Arc<Self>, id: PinId) -> Arc<Pin> {
-        Arc::new(Pin { connection: self.clone(), id, reads: OnceLock::new() })
+        Arc::new(Pin {
+            connection: self.clone(),
+            id,
+            reads: OnceLock::new(),
+            foreign: Mutex::default(),
+        })
     }
 
     /// Says that there may be compaction or cleaning to do.
@@ -130,6 +136,8 @@ pub(crate) struct Pin {
     pub(crate) id: PinId,
     /// Set for a serializable transaction: each table read, with the partitions that no read covered.
     pub(crate) reads: OnceLock<Mutex<BTreeMap<TableId, BTreeSet<PartitionPath>>>>,
+    /// The version of each other writer's table that has been looked at.
+    pub(crate) foreign: Mutex<BTreeMap<TableId, Arc<ForeignVersion>>>,
 }
 
 impl Pin {

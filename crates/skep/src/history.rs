@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
-use skep_core::{Result, TableDef, TableId, TableKind, TableSnapshot, bail};
+use skep_core::{Millis, Result, TableDef, TableId, TableKind, TableSnapshot, bail};
+use skep_delta::{ForeignCommit, ForeignVersion};
 use skep_reader::{Feed, Stamp};
 use skep_txn::{AsOf, CommitRecord, WriteKind};
 
@@ -56,11 +57,21 @@ impl Connection {
 }
 
 impl Reader {
+    /// The newest version of a table, if it is another writer's.
+    fn foreign_log(&self, id: TableId) -> Result<Option<Arc<ForeignVersion>>> {
+        let table = match self.new_table(id) {
+            Some(new) => new.clone(),
+            None => self.connection().metastore.table(Some(self.pin.id), id)?,
+        };
+        table.is_foreign().then(|| self.foreign(&table)).transpose()
+    }
+
     fn check_has_history(&self, id: TableId) -> Result<()> {
         let table = match self.new_table(id) {
             Some(new) => bail!(Invalid, "{} has no history until it is committed", new.name),
             None => self.connection().metastore.table(Some(self.pin.id), id)?,
         };
+        table.check_not_foreign()?;
         match table.kind {
             TableKind::View => bail!(Invalid, "{} is a view, and has no history", table.name),
             TableKind::Plain => {
@@ -72,14 +83,26 @@ impl Reader {
 
     /// The newest `limit` rows of [`Table::history`].
     pub fn history(&self, id: TableId, limit: u64) -> Result<RecordBatch> {
+        if let Some(latest) = self.foreign_log(id)? {
+            return describe(latest.history(limit)?.into_iter().map(Line::from).collect());
+        }
         self.check_has_history(id)?;
         let (oldest, latest) =
             self.connection().metastore.kept_versions(self.pin.id, id)?.into_inner();
         let (versions, mut commits) =
             (oldest.max((latest + 1).saturating_sub(limit))..latest + 1, Vec::new());
         self.connection().for_each_commit(id, versions, |commit| commits.push(commit))?;
-        commits.reverse();
-        describe(&commits)
+        describe(commits.into_iter().rev().map(Line::from).collect())
+    }
+
+    /// As [`past`](Self::past), also for another writer's table: the definition then, and what to read.
+    pub fn past_contents(&self, id: TableId, as_of: AsOf) -> Result<(Arc<TableDef>, Contents)> {
+        if let Some(latest) = self.foreign_log(id)? {
+            let version = latest.at(as_of)?;
+            return Ok((version.table.clone(), Contents::Foreign(Arc::new(version))));
+        }
+        let snapshot = self.past(id, as_of)?;
+        Ok((snapshot.table.clone(), Contents::Committed(snapshot)))
     }
 
     /// A table at a version that this reader sees, with the definition that it had then. Its files are
@@ -92,6 +115,14 @@ impl Reader {
 
     /// The changes between two points, both included, with their files kept in the same way.
     pub fn feed(&self, id: TableId, from: AsOf, to: Option<AsOf>) -> Result<Feed> {
+        if let Some(latest) = self.foreign_log(id)? {
+            bail!(
+                Invalid,
+                "table_changes cannot read {}, which is another writer's Delta table; compare two \
+                 of its versions with VERSION AS OF",
+                latest.table.name
+            );
+        }
         self.check_has_history(id)?;
         let mut span = self.connection().metastore.changes(self.pin.id, id, from, to)?;
         self.check_in_place(&span.snapshot.table)?;
@@ -122,28 +153,58 @@ impl Reader {
     }
 }
 
-fn describe(commits: &[CommitRecord]) -> Result<RecordBatch> {
-    let number = |value: &dyn Fn(&CommitRecord) -> Option<i64>| -> ArrayRef {
-        Arc::new(Int64Array::from_iter(commits.iter().map(value)))
+/// A row of DESCRIBE HISTORY.
+struct Line {
+    version: u64,
+    time: Millis,
+    operation: Option<String>,
+    txn: Option<i64>,
+    write_ids: Option<String>,
+    /// Inserted, updated and deleted.
+    rows: [Option<i64>; 3],
+    app: Option<(String, i64)>,
+}
+
+impl From<CommitRecord> for Line {
+    fn from(commit: CommitRecord) -> Self {
+        let counts = [commit.counts.inserted, commit.counts.updated, commit.counts.deleted];
+        Self {
+            version: commit.version,
+            time: commit.time,
+            operation: Some(commit.operations.join(", ")),
+            txn: Some(commit.txn.0),
+            write_ids: Some(Vec::from_iter(commit.writes.keys().map(i64::to_string)).join(",")),
+            rows: counts.map(|count| count.try_into().ok()),
+            app: commit.app.map(|app| (app.app_id, app.version)),
+        }
+    }
+}
+
+impl From<ForeignCommit> for Line {
+    fn from(ForeignCommit { version, time, operation, rows, app }: ForeignCommit) -> Self {
+        Self { version, time, operation, txn: None, write_ids: None, rows, app }
+    }
+}
+
+fn describe(lines: Vec<Line>) -> Result<RecordBatch> {
+    let number = |value: fn(&Line) -> Option<i64>| -> ArrayRef {
+        Arc::new(Int64Array::from_iter(lines.iter().map(value)))
     };
-    let count = |value: fn(&CommitRecord) -> u64| number(&|it| value(it).try_into().ok());
-    let text = |value: fn(&CommitRecord) -> Option<String>| -> ArrayRef {
-        Arc::new(StringArray::from_iter(commits.iter().map(value)))
+    let text = |value: fn(&Line) -> Option<&String>| -> ArrayRef {
+        Arc::new(StringArray::from_iter(lines.iter().map(value)))
     };
-    let times = commits.iter().map(|it| i64::try_from(it.time).ok()?.checked_mul(1000));
-    let write_ids =
-        |it: &CommitRecord| Some(Vec::from_iter(it.writes.keys().map(i64::to_string)).join(","));
+    let times = lines.iter().map(|it| i64::try_from(it.time).ok()?.checked_mul(1000));
     let columns = [
-        ("version", count(|it| it.version)),
+        ("version", number(|it| it.version.try_into().ok())),
         ("timestamp", Arc::new(TimestampMicrosecondArray::from_iter(times))),
-        ("operation", text(|it| Some(it.operations.join(", ")))),
-        ("txn_id", number(&|it| Some(it.txn.0))),
-        ("write_ids", text(write_ids)),
-        ("rows_inserted", count(|it| it.counts.inserted)),
-        ("rows_updated", count(|it| it.counts.updated)),
-        ("rows_deleted", count(|it| it.counts.deleted)),
-        ("app_id", text(|it| Some(it.app.as_ref()?.app_id.clone()))),
-        ("app_version", number(&|it| Some(it.app.as_ref()?.version))),
+        ("operation", text(|it| it.operation.as_ref())),
+        ("txn_id", number(|it| it.txn)),
+        ("write_ids", text(|it| it.write_ids.as_ref())),
+        ("rows_inserted", number(|it| it.rows[0])),
+        ("rows_updated", number(|it| it.rows[1])),
+        ("rows_deleted", number(|it| it.rows[2])),
+        ("app_id", text(|it| Some(&it.app.as_ref()?.0))),
+        ("app_version", number(|it| Some(it.app.as_ref()?.1))),
     ];
     Ok(RecordBatch::try_from_iter_with_nullable(
         columns.map(|(name, values)| (name, values, true)),

@@ -8,7 +8,7 @@ use skep_core::{
     TableSnapshot, TxnId, WriteId, bail, join,
 };
 use skep_layout::{select, staging_name};
-use skep_reader::plain;
+use skep_reader::{LoggedFile, plain};
 use skep_txn::{Inventory, KnownDir, Scope};
 
 use crate::connection::Connection;
@@ -62,22 +62,28 @@ impl Connection {
             TableKind::View => bail!(Invalid, "{} is a view, and has no files", table.name),
             _ if !dir.exists()? => return Err(dir.missing_table(&table.name)),
             TableKind::Plain => {
-                let files =
-                    plain::list_files(&**dir.storage(), &path, &table)?.into_iter().map(|file| {
-                        DirReport {
-                            path: file
-                                .path
-                                .strip_prefix(&format!("{path}/"))
-                                .unwrap_or(&file.path)
-                                .into(),
-                            state: "unknown",
-                            files: Some(1),
-                            bytes: file.size,
-                            is_read: true,
-                            why: "a plain table reads every data file in its folder".into(),
-                            ..DirReport::default()
-                        }
-                    });
+                let (files, why): (Vec<_>, _) = if table.is_foreign() {
+                    let version = reader.foreign(&table)?;
+                    let files =
+                        version.files()?.into_iter().map(|it| (it.path().into(), it.size()));
+                    (
+                        files.collect(),
+                        format!("version {} of the Delta log lists it", version.number),
+                    )
+                } else {
+                    let files = plain::list_files(&**dir.storage(), &path, &table)?.into_iter();
+                    let why = "a plain table reads every data file in its folder";
+                    (files.map(|it| (it.path, it.size)).collect(), why.into())
+                };
+                let files = files.into_iter().map(|(file, bytes): (String, _)| DirReport {
+                    path: file.strip_prefix(&format!("{path}/")).unwrap_or(&file).into(),
+                    state: "unknown",
+                    files: Some(1),
+                    bytes,
+                    is_read: true,
+                    why: why.clone(),
+                    ..DirReport::default()
+                });
                 return Ok(Inspection { dirs: files.collect(), table, path, snapshot: None });
             }
             _ => {}

@@ -7,6 +7,7 @@ use skep_core::{
     DirEntry, PartitionDirs, PartitionPath, Result, TableDef, TableId, TableKind, TableName,
     TableSnapshot, ValidTxnList, ValidWriteIdList, bail,
 };
+use skep_delta::ForeignVersion;
 use skep_layout::select;
 use skep_reader::{Feed, ScanPlan, ScanRequest, plain, plan_scan};
 use skep_txn::Scope;
@@ -46,6 +47,8 @@ pub enum Contents {
     Committed(TableSnapshot),
     /// Whatever its folder holds when a scan is planned.
     Plain(Arc<TableDef>),
+    /// What a version of another writer's Delta log lists.
+    Foreign(Arc<ForeignVersion>),
     /// What some of its versions changed. A scan of them takes no filter and has no row ids.
     Changes(Feed),
 }
@@ -144,6 +147,7 @@ impl Reader {
         }
         self.check_in_place(table)?;
         Ok(match table.kind {
+            _ if table.is_foreign() => Contents::Foreign(self.foreign(table)?),
             TableKind::Plain => Contents::Plain(snapshot.table),
             _ => Contents::Committed(snapshot),
         })
@@ -180,6 +184,7 @@ impl Reader {
                     request.columns.as_deref(),
                 )
             }
+            Contents::Foreign(version) => version.plan(request),
             Contents::Plain(table) if request.row_ids => {
                 bail!(Invalid, "{} is a table of plain files, whose rows have no ids", table.name)
             }
@@ -194,6 +199,9 @@ impl Reader {
     pub fn partitions(&self, id: TableId) -> Result<Vec<PartitionPath>> {
         let warehouse = &self.connection().dir;
         let snapshot = self.snapshot(id)?;
+        if snapshot.table.is_foreign() {
+            return self.foreign(&snapshot.table)?.partitions();
+        }
         if snapshot.table.kind == TableKind::Plain {
             let root = warehouse.path_of(&snapshot.table.location);
             return plain::list_partitions(&**warehouse.storage(), &root, &snapshot.table);

@@ -15,7 +15,6 @@ use crate::Table;
 use crate::connection::Pin;
 use crate::history::at_time;
 use crate::options::names;
-use crate::reader::Contents;
 
 /// A scan being set up. Its snapshot is taken by [`read`](Self::read).
 #[must_use]
@@ -60,7 +59,7 @@ impl ScanBuilder {
     pub fn read(self) -> Result<Scan> {
         let (reader, id) = (self.table.reader()?, self.table.id);
         let contents = match self.as_of {
-            Some(as_of) => Contents::Committed(reader.past(id, as_of)?),
+            Some(as_of) => reader.past_contents(id, as_of)?.1,
             None => reader.contents(id)?,
         };
         reader.scan(id, &contents, &self.request)

@@ -60,6 +60,12 @@ impl Table {
         }
     }
 
+    /// As [`def`](Self::def), with what another writer's log now says.
+    fn current(&self) -> Result<Arc<TableDef>> {
+        let table = self.def()?;
+        if table.is_foreign() { self.reader()?.current(table) } else { Ok(table) }
+    }
+
     pub(crate) fn reader(&self) -> Result<Reader> {
         match &self.binding {
             Binding::Alone(link) => link.connection()?.reader(Scope::of(self.id)),
@@ -74,12 +80,12 @@ impl Table {
 
     /// Its columns, partition columns included.
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(self.def()?.schema())
+        Ok(self.current()?.schema())
     }
 
     /// The names of its partition columns.
     pub fn partition_by(&self) -> Result<Vec<String>> {
-        Ok(self.def()?.partition_columns().map(|column| column.name.clone()).collect())
+        Ok(self.current()?.partition_columns().map(|column| column.name.clone()).collect())
     }
 
     /// The format of its files.
@@ -94,11 +100,15 @@ impl Table {
 
     /// Its properties.
     pub fn properties(&self) -> Result<BTreeMap<String, String>> {
-        Ok(self.def()?.properties.clone())
+        Ok(self.current()?.properties.clone())
     }
 
     /// The number of its last commit. Its creation is 0, and compactions do not count.
     pub fn version(&self) -> Result<u64> {
+        let table = self.def()?;
+        if table.is_foreign() {
+            return Ok(self.reader()?.foreign(&table)?.number);
+        }
         match &self.binding {
             Binding::Alone(link) => link.connection()?.metastore.version(None, self.id),
             Binding::Within(txn) => txn.with(|txn| match txn.is_new(self.id) {
@@ -167,6 +177,7 @@ impl Table {
     pub fn compact(&self, kind: CompactionKind) -> Result<()> {
         let connection = self.outside_transaction("a compaction")?;
         let snapshot = self.reader()?.snapshot(self.id)?;
+        snapshot.table.check_not_foreign()?;
         let mut paths = snapshot.partitions.into_iter().map(|partition| partition.path);
         let outcome = connection.publishing_around(&snapshot.table, || {
             paths.try_for_each(|path| connection.upkeep.compact(self.id, path, kind))
@@ -176,7 +187,7 @@ impl Table {
     }
 
     pub(crate) fn check_agrees_with(&self, options: &TableOptions) -> Result<()> {
-        let (table, location) = (self.def()?, self.location()?);
+        let (table, location) = (self.current()?, self.location()?);
         if let Some(wanted) = options.location.as_deref()
             && self.connection()?.location_of(as_text(wanted)?)? != table.location
         {

@@ -34,6 +34,7 @@ impl Connection {
     /// See [`Table::vacuum`].
     pub fn vacuum(self: &Arc<Self>, id: TableId, retain: Option<Millis>) -> Result<Vec<String>> {
         let table = self.metastore.table(None, id)?;
+        table.check_not_foreign()?;
         if !table.kind.is_transactional() {
             bail!(Invalid, "VACUUM needs a transactional table, and {} is not one", table.name);
         }

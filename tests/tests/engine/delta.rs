@@ -7,7 +7,7 @@ use std::time::Duration;
 use skep::{CompactionKind, ErrorKind, Result, Table, TableOptions, internals};
 use skep_core::{Storage, join};
 use skep_delta::{Chore, Outcome};
-use skep_testkit::{DeltaRs, Loss, Op, Verdict};
+use skep_testkit::{Loss, Op, Peer, Verdict};
 
 use crate::crashes::at_every_step;
 use crate::support::*;
@@ -15,7 +15,7 @@ use crate::support::*;
 const FOLDER: &str = "/wh/default.db/t";
 const HOUR: u64 = DAY / 24;
 
-static DELTA_RS: LazyLock<DeltaRs> = LazyLock::new(|| DeltaRs::start().unwrap());
+static DELTA_RS: LazyLock<Peer> = LazyLock::new(|| Peer::delta_rs().unwrap());
 
 /// The table `t`, which is published only when the test says so.
 fn lake(options: TableOptions, inserts: &[&[i64]]) -> (Sim, Table) {

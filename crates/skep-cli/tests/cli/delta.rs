@@ -1,12 +1,12 @@
 //! Delta logs, written by processes that each run one statement.
 
-use skep_testkit::DeltaRs;
+use skep_testkit::Peer;
 
 use crate::support::*;
 
 #[test]
 fn each_of_many_processes_has_published_its_commit_when_it_exits() {
-    let (dir, delta_rs) = (Dir::new(), DeltaRs::start().unwrap());
+    let (dir, delta_rs) = (Dir::new(), Peer::delta_rs().unwrap());
     dir.sql("CREATE TABLE t (n INT) USING delta LOCATION 't'");
     std::thread::scope(|scope| {
         for writer in 0..4 {
@@ -30,7 +30,7 @@ fn each_of_many_processes_has_published_its_commit_when_it_exits() {
 
 #[test]
 fn a_process_that_leaves_a_delete_unpublished_says_so_and_maintain_finishes_it() {
-    let (dir, delta_rs) = (Dir::new(), DeltaRs::start().unwrap());
+    let (dir, delta_rs) = (Dir::new(), Peer::delta_rs().unwrap());
     let count = || delta_rs.call("without_features", &dir.path("t"), &[]).unwrap().len();
     dir.sql(
         "CREATE TABLE t (n INT, filler STRING) USING delta LOCATION 't'
@@ -57,7 +57,7 @@ fn a_process_that_leaves_a_delete_unpublished_says_so_and_maintain_finishes_it()
 fn another_writers_commit_is_a_warning_at_exit_and_fails_maintain_and_verify() {
     let (dir, cause) = (Dir::new(), "00000000000000000001.json is another writer's commit");
     dir.sql("CREATE TABLE t (n INT) USING delta LOCATION 't'");
-    DeltaRs::start().unwrap().call("append", &dir.path("t"), &[]).unwrap();
+    Peer::delta_rs().unwrap().call("append", &dir.path("t"), &[]).unwrap();
     let output = dir.run(&["sql", "INSERT INTO t VALUES (1)"]);
     assert!(output.status.success() && stderr(&output).contains(cause), "{}", stderr(&output));
     dir.refuses(&["maintain"], 1, &[cause]);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use skep_testkit::DeltaRs;
+use skep_testkit::Peer;
 
 use crate::desk::*;
 use crate::support::*;
@@ -100,7 +100,7 @@ fn a_delta_table() {
     let rows = dir.query("SELECT * FROM sales ORDER BY id");
     assert_eq!(rows, ["a,3,9.50,2026-10-09", "b,1,30.00,2026-10-10"]);
 
-    let (delta_rs, moved) = (DeltaRs::start().unwrap(), dir.path("data/moved"));
+    let (delta_rs, moved) = (Peer::delta_rs().unwrap(), dir.path("data/moved"));
     assert_eq!(delta_rs.rows(&moved).unwrap(), ["a 3 9.50 2026-10-09", "b 1 30.00 2026-10-10"]);
     assert_eq!(delta_rs.call("protocol", &moved, &[]).unwrap(), ["2 5 []"]);
     dir.sql("DELETE FROM sales WHERE id = 'b'");

@@ -2,6 +2,7 @@
 
 mod dictionary;
 mod foreign_parquet;
+mod mapped;
 mod orc;
 mod parquet;
 mod plain;
@@ -13,6 +14,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use skep_core::{Column, Result, RowId, RowIdRuns, WriteId};
 
 pub(crate) use self::foreign_parquet::ForeignParquetDecoder;
+pub(crate) use self::mapped::{MappedDecoder, unmapped};
 pub(crate) use self::orc::OrcDecoder;
 pub(crate) use self::parquet::ParquetDecoder;
 pub(crate) use self::plain::PlainDecoder;

@@ -72,9 +72,10 @@ impl Planner<'_> {
         };
         let table =
             self.lookup.find(TableName { database: database.into(), table: table.into() })?;
-        let snapshot = self.lookup.reader()?.past(table.id, self.as_of(version)?)?;
-        let row_ids = row_ids && snapshot.table.kind == TableKind::FullAcid;
-        self.provide(snapshot.table.clone(), Contents::Committed(snapshot), row_ids)
+        let (table, contents) =
+            self.lookup.reader()?.past_contents(table.id, self.as_of(version)?)?;
+        let row_ids = row_ids && table.kind == TableKind::FullAcid;
+        self.provide(table, contents, row_ids)
     }
 
     fn changes(&self, arguments: &[FunctionArg]) -> Result<Arc<dyn TableProvider>> {

@@ -14,6 +14,9 @@ use crate::parser::ast::{Alteration, ColumnDef, Word};
 impl Run<'_> {
     pub(super) fn alter(&self, table: &Arc<TableDef>, action: &Alteration) -> Result<Output> {
         use Alteration::*;
+        if !matches!(action, Rename(_) | SetLocation(_)) {
+            table.check_not_foreign()?;
+        }
         if table.kind == TableKind::View
             && !matches!(action, Rename(_) | SetProperties(_) | UnsetProperties { .. })
         {

@@ -231,6 +231,7 @@ impl Run<'_> {
     /// The table stays the same one, in the same place, so that its history goes on.
     fn replace_table(&self, old: &TableDef, create: &CreateTable) -> Result<Output> {
         self.check_no_transaction("CREATE OR REPLACE of an existing table")?;
+        old.check_not_foreign()?;
         let (id, connection) = (old.id, self.connection()?);
         let location =
             create.location.as_deref().map(|path| connection.location_of(path)).transpose()?;

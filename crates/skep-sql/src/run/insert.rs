@@ -26,6 +26,7 @@ const VALUES_ROWS: usize = 4096;
 impl Run<'_> {
     pub(super) fn insert(&self, insert: &Insert) -> Result<Output> {
         let found = self.find(&insert.table)?;
+        found.check_not_foreign()?;
         let (operation, lock) = match insert.overwrite {
             true => ("OVERWRITE", LockKind::ExclusiveWrite),
             false => ("INSERT", LockKind::SharedWrite),

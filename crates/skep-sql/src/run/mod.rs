@@ -67,13 +67,13 @@ impl Run<'_> {
             Statement::CreateTable(create) => self.create_table(create),
             Statement::CreateView(create) => self.create_view(create).map(done),
             Statement::Drop { name, is_view, if_exists, purge } => {
-                let found = allowing(ErrorKind::NotFound, *if_exists, self.find(name))?;
+                let found = allowing(ErrorKind::NotFound, *if_exists, self.find_entry(name))?;
                 found.map_or(Ok(()), |table| self.drop(&table, *is_view, *purge)).map(done)
             }
             Statement::Undrop(name) => {
                 self.connection()?.undrop_table(&self.full_name(name)).map(done)
             }
-            Statement::Alter { table, action } => self.alter(&self.find(table)?, action),
+            Statement::Alter { table, action } => self.alter(&self.find_entry(table)?, action),
             Statement::Compact { table, partition, kind, wait } => {
                 self.compact(table, partition, *kind, *wait).map(done)
             }
@@ -140,6 +140,12 @@ impl Run<'_> {
 
     fn find(&self, name: &Name) -> Result<Arc<TableDef>> {
         self.find_in(&self.lookup()?, name)
+    }
+
+    /// For statements that must work on a table whose folder is gone.
+    fn find_entry(&self, name: &Name) -> Result<Arc<TableDef>> {
+        let found = self.lookup()?.find_entry(self.full_name(name));
+        found.map_err(|why| self.sql.point_at(name.span, why))
     }
 
     fn find_in(&self, lookup: &Lookup, name: &Name) -> Result<Arc<TableDef>> {
@@ -231,6 +237,7 @@ impl Run<'_> {
 }
 
 fn check_transactional(table: &TableDef, what: &str) -> Result<()> {
+    table.check_not_foreign()?;
     match table.kind {
         TableKind::View => {
             bail!(Invalid, "{what} needs a transactional table, and {} is a view", table.name)

@@ -221,7 +221,10 @@ impl Connection {
                 "the table's directory is missing; use SET LOCATION or DROP TABLE",
             )]);
         }
-        if table.kind == TableKind::Plain && self.dir.check_claim(table).is_ok() {
+        if table.kind == TableKind::Plain
+            && !table.is_foreign()
+            && self.dir.check_claim(table).is_ok()
+        {
             return self.abandoned_drafts(table);
         }
         // In another warehouse's directory, its newer writes would look like orphans.

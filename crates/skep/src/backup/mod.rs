@@ -187,10 +187,11 @@ impl Copier<'_> {
         self.report.bytes += bytes;
     }
 
-    /// A folder outside the warehouse is the user's, and may be of any size.
+    /// A folder outside the warehouse is the user's, and may be of any size. Another writer's table may
+    /// change while it is copied.
     fn copy_plain(&mut self, table: &TableDef) -> Result<()> {
         let (storage, root) = (self.source.dir.storage(), self.source.dir.path_of(&table.location));
-        if root == table.location {
+        if root == table.location || table.is_foreign() {
             self.report.not_copied.push(table.name.to_string());
             return Ok(());
         }

@@ -6,9 +6,9 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use skep_catalog::{TableSpec, define_again, define_table};
 use skep_core::{
     DatabaseDef, ErrorKind, Ownership, Result, TableDef, TableId, TableKind, TableName, WriteId,
-    bail, error, fold_case, join,
+    bail, error, fold_case,
 };
-use skep_layout::{DELTA_LOG_DIR, Title};
+use skep_layout::Title;
 use skep_reader::plain;
 use skep_txn::{LockKind, PortableManifest, Resource, Site};
 
@@ -162,7 +162,9 @@ impl Connection {
             ..table
         };
         let path = self.dir.path_of(location);
-        let kind = if new.spec.plain { TableKind::Plain } else { TableKind::FullAcid };
+        let is_foreign = new.spec.is_delta && self.holds_foreign_log(location)?;
+        let kind =
+            if new.spec.plain || is_foreign { TableKind::Plain } else { TableKind::FullAcid };
         self.check_place(&placed(TableDef {
             kind,
             ..TableDef::new(new.name.clone(), Vec::new())
@@ -188,11 +190,12 @@ impl Connection {
                 table
             }
             (None, _) if new.spec.plain => define_plain(&**self.dir.storage(), new, &path)?,
-            (None, _) if self.dir.storage().exists(&join(&path, DELTA_LOG_DIR))? => {
+            (None, _) if is_foreign => self.define_foreign(new, location)?,
+            (None, _) if self.holds_foreign_log(location)? => {
                 bail!(
                     AlreadyExists,
-                    "{path} holds the Delta log of another writer, which Skep can neither read nor \
-                     take over; a new table needs an empty directory"
+                    "{path} holds the Delta log of another writer; USING delta reads that table, and \
+                     `skep adopt` takes it over"
                 )
             }
             (None, _) if !self.is_vacant(location)? => {

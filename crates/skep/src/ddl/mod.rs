@@ -18,6 +18,13 @@ use crate::commit::Alone;
 use crate::connection::Connection;
 use crate::txn_state::TxnState;
 
+/// The alterations that change only what the catalog says, and so also suit another writer's table.
+const OF_THE_CATALOG: [&str; 2] = ["RENAME TABLE", "SET LOCATION"];
+
+fn check_alterable(table: &TableDef, operation: &str) -> Result<()> {
+    if OF_THE_CATALOG.contains(&operation) { Ok(()) } else { table.check_not_foreign() }
+}
+
 impl TxnState {
     /// Gives a table a new definition, once no other transaction is writing to it.
     pub fn alter_table(
@@ -28,6 +35,7 @@ impl TxnState {
     ) -> Result<()> {
         self.check_usable()?;
         let table = self.table(id)?;
+        check_alterable(&table, operation)?;
         let altered = alter(&table)?;
         self.lock(Resource::table(&table), LockKind::Exclusive)?;
         if altered.settings()?.purge && !table.settings()?.purge {
@@ -67,7 +75,9 @@ impl Connection {
         alter: impl Fn(&TableDef) -> Result<TableDef>,
     ) -> Result<()> {
         // A bad request is refused without waiting for the lock.
-        alter(&*self.metastore.table(None, id)?)?;
+        let table = self.metastore.table(None, id)?;
+        check_alterable(&table, operation)?;
+        alter(&table)?;
         self.run_alone(id, Alone::DDL, |txn| txn.alter_table(id, operation, &alter)).map(drop)
     }
 

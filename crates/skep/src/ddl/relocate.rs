@@ -46,6 +46,9 @@ impl Connection {
         self.after_cleaning(|| self.check_place(&moved))?;
         if table.kind == TableKind::Plain {
             moved.claimed_by = self.dir.claim_on(location);
+            if table.is_foreign() {
+                return self.latest_foreign(&moved).map(|_| moved);
+            }
             return plain::list_files(&**dir.storage(), &path, table).map(|_| moved);
         }
         if let Title::Theirs(owner, warehouse) =

@@ -143,6 +143,9 @@ impl TableCheck<'_> {
             self.found(DamageKind::Missing, "", self.dir.missing_table(&self.table.name));
             return Ok(());
         }
+        if self.table.is_foreign() {
+            return self.read_foreign();
+        }
         if self.table.kind == TableKind::Plain {
             return self.read_plain();
         }

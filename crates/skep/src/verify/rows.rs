@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use skep_core::{ErrorKind, Result, RowIdColumns, TableSnapshot, bail};
 use skep_layout::select;
-use skep_reader::{Batches, ScanRequest, plain, plan_scan};
+use skep_reader::{Batches, LoggedFile, ScanPlan, ScanRequest, plain, plan_scan};
 
 use super::{DamageKind, TableCheck};
 use crate::write::live_rows;
@@ -19,6 +19,19 @@ impl TableCheck<'_> {
         }
         let plan =
             plain::plan_plain_scan(storage.clone(), &root, self.table, &ScanRequest::default())?;
+        self.read_through(plan)
+    }
+
+    pub(super) fn read_foreign(&mut self) -> Result<()> {
+        let version = self.connection.latest_foreign(self.table)?;
+        for file in version.files()? {
+            self.report.files += 1;
+            self.report.bytes += file.size();
+        }
+        self.read_through(version.plan(&ScanRequest::default())?)
+    }
+
+    fn read_through(&self, plan: ScanPlan) -> Result<()> {
         Batches::new(plan, self.connection.options.threads).try_for_each(|batch| batch.map(drop))
     }
 

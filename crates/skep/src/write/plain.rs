@@ -13,6 +13,7 @@ impl TxnState {
     /// A plain table's folder, unless it is missing, another warehouse's or shared with another table.
     fn writable_folder(&self, id: TableId) -> Result<TableDir> {
         let (table, connection) = (self.table(id)?, self.connection());
+        table.check_not_foreign()?;
         connection.dir.check_claim(&table)?;
         if let Some(other) =
             connection.neighbours(&table.location, id)?.iter().find(|it| !it.is_dropped)

@@ -63,6 +63,7 @@ impl<'t> Statement<'t> {
     ) -> Result<RowCounts> {
         txn.check_usable()?;
         let table = txn.table(id)?;
+        table.check_not_foreign()?;
         match table.kind {
             TableKind::View => bail!(Invalid, "{} is a view, and cannot be changed", table.name),
             TableKind::Plain => bail!(

@@ -35,14 +35,15 @@ fn another_writers_commit_is_reported_and_left_alone() {
 }
 
 #[test]
-fn a_folder_with_another_writers_log_is_refused() {
+fn no_new_table_is_made_over_another_writers_log() {
     let mut lake = Lake::of_numbers("");
     let theirs = lake.scratch().join("theirs");
     DELTA_RS.call("append", &theirs, &[]).unwrap();
     let before = files(&theirs);
     for columns in ["", "(n INT)"] {
+        let location = format!("LOCATION '{}'", theirs.display());
         let create =
-            format!("CREATE TABLE u {columns} USING delta LOCATION '{}'", theirs.display());
+            format!("CREATE TABLE u {columns} {location} TBLPROPERTIES ('transactional'='true')");
         lake.fails(create, ErrorKind::AlreadyExists, "holds the Delta log of another writer");
     }
     assert_eq!(files(&theirs), before);

@@ -1,6 +1,9 @@
 //! Seeded random changes, schema changes and compactions. `SKEP_DELTA_SEEDS` says how many seeds.
 
-use skep_delta::Chore;
+use std::ops::Range;
+
+use skep_delta::{Chore, ForeignVersion};
+use skep_reader::Batches;
 use skep_testkit::Dice;
 
 use super::*;
@@ -8,8 +11,8 @@ use super::*;
 const STEPS: usize = 40;
 const NAMES: [&str; 6] = ["a", "b", "C", "d e", "f.g", "col-3"];
 
-struct Walk {
-    lake: Lake,
+pub(super) struct Walk {
+    pub(super) lake: Lake,
     dice: Dice,
     /// The columns between `id` and `p`, each with its index in [`TYPES`] and whether it has been widened.
     columns: Vec<(&'static str, usize, bool)>,
@@ -18,7 +21,8 @@ struct Walk {
 }
 
 impl Walk {
-    fn new(seed: u64) -> Self {
+    pub(super) fn new(seed: u64) -> Self {
+        println!("-- seed {seed}");
         let (lake, dice) = (Lake::new("n INT", ""), Dice::new(seed));
         let mut walk = Self { lake, dice, columns: Vec::new(), partition_values: &[], last_id: 0 };
         walk.replace();
@@ -137,7 +141,7 @@ impl Walk {
     }
 
     /// Publishes, with no compaction unless the log needs one.
-    fn compare(&self) {
+    fn compare(&self, judge: &Peer) {
         let connection = internals::connection(&self.lake.warehouse).unwrap();
         let table = internals::table_id(&self.lake.warehouse.table("t").unwrap());
         let outcome = connection.publisher().publish(table, Chore::Follow, Default::default());
@@ -146,23 +150,40 @@ impl Walk {
         }
         connection.upkeep.cleaner.step().unwrap();
         println!("-- published");
-        assert_eq!(self.lake.their_rows(), self.lake.our_rows());
+        let ours = self.lake.our_rows();
+        assert_eq!(judge.rows(&self.lake.folder).unwrap(), ours);
+
+        // Skep gets the same from the log, when it takes that for another writer's.
+        let entry = connection.metastore.table(None, table).unwrap();
+        let logged = ForeignVersion::latest(connection.dir.table(&entry.location), &entry).unwrap();
+        let batches = Batches::new(logged.plan(&Default::default()).unwrap(), 1);
+        let mut rows =
+            Vec::from_iter(batches.flat_map(|it| skep_testkit::lines(&it.unwrap()).unwrap()));
+        rows.sort();
+        assert_eq!(rows, ours);
     }
+
+    /// Takes its steps, and has the judge look after this share of them and at the end.
+    pub(super) fn take(&mut self, judge: &Peer, percent: u64) {
+        for _ in 0..STEPS {
+            self.step();
+            if self.dice.percent(percent) {
+                self.compare(judge);
+            }
+        }
+        self.compare(judge);
+    }
+}
+
+pub(super) fn seeds(usual: u64) -> Range<u64> {
+    0..std::env::var("SKEP_DELTA_SEEDS").map_or(usual, |seeds| seeds.parse().unwrap())
 }
 
 #[test]
 fn delta_rs_reads_the_same_rows_after_random_changes() {
-    let seeds = std::env::var("SKEP_DELTA_SEEDS").map_or(6, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
-        println!("-- seed {seed}");
+    for seed in seeds(6) {
         let mut walk = Walk::new(seed);
-        for _ in 0..STEPS {
-            walk.step();
-            if walk.dice.percent(50) {
-                walk.compare();
-            }
-        }
-        walk.compare();
+        walk.take(&DELTA_RS, 50);
         assert_eq!(walk.lake.theirs("wrongly_skipped"), NO_ROWS);
         // It passes only if the fingerprint has followed every change.
         walk.lake.theirs("checkpoint");

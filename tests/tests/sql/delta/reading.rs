@@ -6,14 +6,7 @@ const NO_VECTORS: &str = "TBLPROPERTIES ('delta.enableDeletionVectors'='false')"
 
 #[test]
 fn every_type_is_read_and_no_statistic_hides_a_row() {
-    let columns = TYPES.iter().enumerate().map(|(at, (ty, ..))| format!("c{at} {ty}"));
-    let properties = "TBLPROPERTIES ('no_auto_compaction'='true')";
-    let mut lake = Lake::new(&Vec::from_iter(columns).join(", "), properties);
-    // A file for each row, so that each value is a bound.
-    for row in 0..7 {
-        let values = TYPES.map(|(_, values, _)| values.get(row).copied().unwrap_or("NULL"));
-        lake.run(format!("INSERT INTO t VALUES ({})", values.join(", ")));
-    }
+    let mut lake = Lake::of_every_type();
     lake.agree_after(&[]);
     assert_eq!(lake.theirs("without_features"), lake.our_rows());
     assert_eq!(lake.theirs("wrongly_skipped"), NO_ROWS);

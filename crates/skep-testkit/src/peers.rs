@@ -1,4 +1,4 @@
-//! delta-rs, in a Python process, as the judge of Skep's Delta logs.
+//! delta-rs and Spark, each in a Python process, as judges of Skep's Delta logs and as other writers.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
@@ -11,22 +11,34 @@ use parking_lot::Mutex;
 use serde_json::json;
 use skep_core::{Result, bail, error};
 
-const SCRIPT: &str = include_str!("delta_rs.py");
-const PYTHON_ENV: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/python-env.sh");
+const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 
-/// A running `delta_rs.py`.
-pub struct DeltaRs(Mutex<(Child, BufReader<ChildStdout>)>);
+/// A running script, whose functions work on Delta tables.
+pub struct Peer(Mutex<(Child, BufReader<ChildStdout>)>);
 
-impl DeltaRs {
-    /// Starts it with `$SKEP_PYTHON`, or else with the project's own environment.
-    pub fn start() -> Result<Self> {
+impl Peer {
+    /// Starts `delta_rs.py` with `$SKEP_PYTHON`, or else with the project's own environment.
+    pub fn delta_rs() -> Result<Self> {
         let python = match std::env::var("SKEP_PYTHON") {
             Ok(python) => python,
-            Err(_) => String::from_utf8_lossy(&Command::new(PYTHON_ENV).output()?.stdout).into(),
+            Err(_) => {
+                let found =
+                    Command::new(format!("{CRATE}/../../scripts/python-env.sh")).output()?;
+                String::from_utf8_lossy(&found.stdout).into()
+            }
         };
+        Self::start(&python, "delta_rs.py")
+    }
+
+    /// Starts `spark.py` with the Python that `scripts/spark-env.sh` has printed.
+    pub fn spark(python: &str) -> Result<Self> {
+        Self::start(python, "spark.py")
+    }
+
+    fn start(python: &str, script: &str) -> Result<Self> {
         let mut command = Command::new(python.trim());
-        let mut child =
-            command.args(["-c", SCRIPT]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        command.args(["-B", &format!("{CRATE}/src/{script}")]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let answers = child.stdout.take().ok_or_else(|| error!(Io, "Python has no output"))?;
         Ok(Self(Mutex::new((child, BufReader::new(answers)))))
     }
@@ -39,7 +51,7 @@ impl DeltaRs {
         writeln!(requests, "{}", json!([function, folder, more]))?;
         let mut header = String::new();
         answers.read_line(&mut header)?;
-        let Ok(size) = header.trim().parse() else { bail!(Invalid, "delta-rs: {header}") };
+        let Ok(size) = header.trim().parse() else { bail!(Invalid, "{function}: {header}") };
         let mut stream = vec![0; size];
         answers.read_exact(&mut stream)?;
         let mut all = Vec::new();
@@ -56,7 +68,7 @@ impl DeltaRs {
     }
 }
 
-impl Drop for DeltaRs {
+impl Drop for Peer {
     fn drop(&mut self) {
         // That closes its input, which ends it.
         let _ = self.0.get_mut().0.wait();
