@@ -65,7 +65,11 @@ impl Storage for LocalStorage {
             };
             let name = entry.file_name().to_string_lossy().into_owned();
             let is_link = entry.file_type().map_err(failed("list", path))?.is_symlink();
-            let modified = u64::try_from(metadata.mtime()).unwrap_or(0).saturating_mul(1000);
+            let millis = metadata
+                .mtime()
+                .saturating_mul(1000)
+                .saturating_add(metadata.mtime_nsec() / 1_000_000);
+            let modified = u64::try_from(millis).unwrap_or(0);
             let (is_dir, size) = (metadata.is_dir(), metadata.len());
             entries.push(Listed { name, is_dir, is_link, size, modified });
         }

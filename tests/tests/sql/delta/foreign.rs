@@ -79,15 +79,15 @@ fn history_has_the_times_by_which_versions_are_found_and_ends_where_the_log_does
     lake.they_call("create_checkpoint", json!({}));
     lake.they_call("delete", json!({ "predicate": "n = 1" }));
     // The clock went back before the last.
-    for (version, seconds) in [(0, 60), (1, 120), (2, 90)] {
+    for (version, millis) in [(0, 60_250), (1, 120_000), (2, 90_000)] {
         let entry = fs::File::open(lake.entry(version)).unwrap();
-        entry.set_modified(UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+        entry.set_modified(UNIX_EPOCH + Duration::from_millis(millis)).unwrap();
     }
     lake.register();
     let history = [
         "2 1970-01-01 00:02:00.001 DELETE NULL NULL NULL NULL 1 NULL NULL",
         "1 1970-01-01 00:02:00 UPDATE NULL NULL NULL 2 NULL NULL NULL",
-        "0 1970-01-01 00:01:00 WRITE NULL NULL 3 NULL NULL NULL NULL",
+        "0 1970-01-01 00:01:00.25 WRITE NULL NULL 3 NULL NULL NULL NULL",
     ];
     assert_eq!(lake.rows("DESCRIBE HISTORY t"), history);
     assert_eq!(lake.rows("DESCRIBE HISTORY t LIMIT 1"), history[..1]);
@@ -97,7 +97,7 @@ fn history_has_the_times_by_which_versions_are_found_and_ends_where_the_log_does
     {
         assert_eq!(lake.rows(sum_at(time)), [sum]);
     }
-    lake.fails(sum_at("00:00:59"), ErrorKind::NotFound, "the oldest version kept is 0");
+    lake.fails(sum_at("00:01:00.2"), ErrorKind::NotFound, "the oldest version kept is 0");
 
     lake.they_call(
         "vacuum",

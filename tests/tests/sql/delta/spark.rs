@@ -140,7 +140,7 @@ fn skep_reads_widened_types_a_checkpoint_in_parts_and_a_shallow_clone() {
         "ALTER TABLE $t ALTER COLUMN n TYPE DECIMAL(12,2), f TYPE DOUBLE, d TYPE TIMESTAMP_NTZ,
            e TYPE DECIMAL(20,3), m.value.x TYPE BIGINT",
         "ALTER TABLE $t SET TBLPROPERTIES ('delta.checkpointInterval'='4')",
-        "SET spark.databricks.delta.checkpoint.partSize = 3",
+        "SET spark.databricks.delta.checkpoint.partSize = 2",
         "INSERT INTO $t VALUES (2.5, 0.1, '2026-10-09 08:30:00', 1.125, map('k', struct(9000000000 x)), -0.5)",
         "RESET spark.databricks.delta.checkpoint.partSize",
         &format!("CREATE TABLE {} SHALLOW CLONE $t", name_of(&clone)),
