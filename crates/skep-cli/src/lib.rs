@@ -15,6 +15,7 @@ mod maintain;
 mod messages;
 mod output;
 mod progress;
+mod serve;
 mod settings;
 mod shell;
 mod sql;
@@ -63,6 +64,7 @@ enum Command {
     Backup(backup::Backup),
     /// Run all the compaction and cleaning that is due, then exit
     Maintain,
+    Serve(serve::Serve),
     Cat(cat::Cat),
     /// Print a script that completes skep's commands and options
     #[command(after_help = "Example:\n  source <(skep completions bash)")]
@@ -83,6 +85,7 @@ impl Command {
             Self::Verify(verify) => verify.run(settings),
             Self::Backup(backup) => backup.run(settings),
             Self::Maintain => maintain::run(settings),
+            Self::Serve(serve) => serve.run(settings),
             Self::Cat(cat) => cat.run(),
             Self::Completions { shell } => {
                 // The generator panics if it cannot write.
@@ -112,7 +115,10 @@ fn shield_comment(argument: OsString) -> OsString {
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let Arguments { command, settings } =
         Arguments::parse_from(arguments.into_iter().map(shield_comment));
-    messages::show_logged_warnings();
+    match command {
+        Command::Serve(_) => serve::Serve::start_log(),
+        _ => messages::show_logged_warnings(),
+    }
     // The engine turns a decoder's panic on a damaged file into an error, which says enough.
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         panic::set_hook(Box::new(|_| {}));

@@ -1,22 +1,30 @@
 //! The options that every command takes, and the warehouse that they name.
 
 use std::env;
+use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint, value_parser};
 use skep::{Options, Warehouse};
-use skep_core::bail;
+use skep_core::error;
 use skep_sql::Session;
 
 use crate::failure::Failure;
 use crate::{interrupt, messages};
 
+const MAX_TOKEN_FILE: u64 = 4096;
+
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Settings {
-    /// The warehouse [default: $SKEP_WAREHOUSE, or else ./warehouse]
+    /// The warehouse: a directory, or skep://HOST:PORT [default: $SKEP_WAREHOUSE, or else ./warehouse]
     #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
     warehouse: Option<PathBuf>,
+
+    /// A file that holds a server's token [default: $SKEP_TOKEN]
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    token_file: Option<PathBuf>,
 
     /// The memory past which joins and sorts spill to disk, such as 512MB or 2g
     #[arg(long, global = true, value_name = "SIZE")]
@@ -28,37 +36,47 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn warehouse_path(&self) -> skep::Result<PathBuf> {
+    pub(crate) fn warehouse_path(&self) -> PathBuf {
         let from_environment = || env::var_os("SKEP_WAREHOUSE").filter(|path| !path.is_empty());
         let path = self.warehouse.clone().or_else(|| from_environment().map(PathBuf::from));
-        let path = path.unwrap_or_else(|| "warehouse".into());
-        if path.to_string_lossy().starts_with("skep://") {
-            bail!(
-                Invalid,
-                "cannot use {}: skep:// warehouses are not supported; give a directory",
-                path.display()
-            );
-        }
-        Ok(path)
+        path.unwrap_or_else(|| "warehouse".into())
     }
 
-    fn options(&self) -> Options {
+    pub(crate) fn token_from_file(&self) -> skep::Result<Option<String>> {
+        let Some(path) = &self.token_file else { return Ok(None) };
+        let mut token = String::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_TOKEN_FILE).read_to_string(&mut token))
+            .map_err(|cause| {
+                error!(Invalid, "cannot read a token from {}: {cause}", path.display())
+            })?;
+        Ok(Some(token.trim().into()))
+    }
+
+    pub(crate) fn options(&self) -> Options {
         Options::new().threads(self.threads.map_or(0, usize::from))
+    }
+
+    fn client_options(&self) -> skep::Result<Options> {
+        Ok(self.token_from_file()?.into_iter().fold(self.options(), Options::token))
     }
 
     /// The warehouse as it is: it is not created, and nothing is compacted or cleaned unasked.
     pub(crate) fn existing_warehouse(&self) -> skep::Result<Warehouse> {
-        self.options().create(false).background_compaction(false).connect(self.warehouse_path()?)
+        self.client_options()?
+            .create(false)
+            .background_compaction(false)
+            .connect(self.warehouse_path())
     }
 
     /// The warehouse, for a command that writes to it without SQL.
     pub(crate) fn writable_warehouse(&self, create: bool) -> skep::Result<Warehouse> {
-        self.options().create(create).connect(self.warehouse_path()?)
+        self.client_options()?.create(create).connect(self.warehouse_path())
     }
 
     /// A session whose statements Ctrl-C cancels. It creates the warehouse only to write to it.
     pub(crate) fn session(&self) -> Result<Session, Failure> {
-        let mut session = Session::open(self.warehouse_path()?, self.options())?;
+        let mut session = Session::open(self.warehouse_path(), self.client_options()?)?;
         if let Some(limit) = &self.memory_limit {
             let refused = |why| Failure::Usage(format!("invalid value for --memory-limit: {why}"));
             session.set_memory_limit(limit).map_err(refused)?;

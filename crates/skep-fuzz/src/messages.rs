@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use skep_core::{CatalogChange, DirEntry, DirKind, DirName, Result, TableDef, TableId, TableName};
-use skep_metastore::wire::{self, Letter};
+use skep_core::{CatalogChange, DirEntry, DirKind, DirName, TableDef, TableId, TableName};
+use skep_metastore::remote::Ask;
+use skep_metastore::wire::{self, Answer, Letter};
 use skep_metastore::{Metastore, Request, Response};
 use skep_testkit::Machine;
 use skep_txn::{
@@ -28,7 +29,10 @@ fn run(input: &[u8]) {
         if let Ok(letter) = wire::decode::<Letter<Request>>(&frame) {
             send(&letter);
         }
-        if let Ok(answer) = wire::decode::<Result<Response>>(&frame) {
+        if let Ok(letter) = wire::decode::<Letter<Ask>>(&frame) {
+            send(&letter);
+        }
+        if let Ok(answer) = wire::decode::<Answer>(&frame) {
             send(&answer);
         }
     }
@@ -77,10 +81,11 @@ impl Client {
     fn ask(&mut self, request: Request) -> Response {
         self.requests.extend(postcard::to_stdvec(&request).unwrap());
         let call = Call { session: self.metastore.session(), channel: 0, number: 1 };
-        let letter = wire::encode(&Letter { call, is_repeat: false, request: &request });
-        let answer = self.metastore.call(request);
-        self.frames.extend([letter.unwrap(), wire::encode(&answer).unwrap()]);
-        answer.unwrap()
+        let letter =
+            wire::encode(&Letter { call, is_repeat: false, request: &request, lease: None });
+        let answer = Answer::from(self.metastore.call(request));
+        self.frames.extend([letter.unwrap(), answer.to_frame().unwrap()]);
+        answer.outcome.unwrap().unwrap()
     }
 
     fn table(&self) -> Arc<TableDef> {

@@ -9,7 +9,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{OFlags, fcntl_getfl};
 use skep_core::{Error, Result, bail, error};
@@ -28,6 +28,11 @@ pub(crate) fn is_read_only(cause: &io::Error) -> bool {
 
 pub(crate) fn is_same_file(one: io::Result<Metadata>, other: io::Result<Metadata>) -> bool {
     matches!((one, other), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
+}
+
+pub(crate) fn choose_session() -> SessionId {
+    // A forked child has its parent's random keys, but neither its id nor its time.
+    SessionId::chosen(RandomState::new().hash_one((std::process::id(), SystemTime::now())))
 }
 
 /// A warehouse's hidden directory.
@@ -132,17 +137,21 @@ impl Home {
         self.store.try_exists().map_err(failed(&self.store))
     }
 
-    fn file_of(&self, session: SessionId) -> PathBuf {
+    /// What tells this warehouse from any other that has been or will be at its path.
+    pub(crate) fn identity(&self) -> Result<String> {
+        let found = fs::metadata(&self.owner_lock).map_err(failed(&self.owner_lock))?;
+        let born = found.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        Ok(format!("{}.{}", found.ino(), born.unwrap_or_default().as_nanos()))
+    }
+
+    pub(crate) fn file_of(&self, session: SessionId) -> PathBuf {
         self.processes.join(session.to_string())
     }
 
     pub(crate) fn enter(&self) -> io::Result<Presence> {
         fs::create_dir_all(&self.processes)?;
         loop {
-            // A forked child has its parent's random keys, but neither its id nor its time.
-            let session = SessionId::chosen(
-                RandomState::new().hash_one((std::process::id(), SystemTime::now())),
-            );
+            let session = choose_session();
             let path = self.file_of(session);
             let file = Private::new(File::create_new(&path)?);
             // Other users' processes must be able to try the lock. Some file systems have no modes.

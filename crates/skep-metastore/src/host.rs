@@ -1,21 +1,27 @@
 //! The manager in the process that owns the metastore.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use skep_core::{Result, SystemClock, bail, error};
-use skep_txn::{Call, Manager};
+use skep_txn::{Call, Manager, SessionId, Standing};
 
 use crate::home::{Home, Presence};
 use crate::rocks::RocksKv;
 use crate::sync_mark::SyncMark;
+use crate::wire::{Answer, Letter};
 use crate::{Request, Response, reserve};
 
 pub(crate) struct Host {
     pub(crate) home: Home,
     presence: Arc<Presence>,
     state: RwLock<Store>,
+    /// The number of the latest call on each channel of a remote client, locked while it is served.
+    turns: Mutex<BTreeMap<(SessionId, u64), Turn>>,
 }
+
+type Turn = Arc<Mutex<u64>>;
 
 enum Store {
     Unopened,
@@ -36,11 +42,43 @@ impl Store {
 
 impl Host {
     pub(crate) fn new(home: Home, presence: Arc<Presence>) -> Self {
-        Self { home, presence, state: RwLock::new(Store::Unopened) }
+        Self { home, presence, state: RwLock::new(Store::Unopened), turns: Mutex::default() }
     }
 
     pub(crate) fn check_in_place(&self) -> Result<()> {
         self.presence.check_in_place(&self.home)
+    }
+
+    pub(crate) fn answer(&self, letter: Letter<Request>) -> Answer {
+        let Letter { call, is_repeat, request, lease } = letter;
+        let Some(renewal) = lease else { return self.serve(request, Some(call), is_repeat).into() };
+        // Over a network, a call and its repeats can arrive in any order, or together.
+        let turn = self.turns.lock().entry((call.session, call.channel)).or_default().clone();
+        let mut last = turn.lock();
+        if call.number < *last {
+            return Err(error!(Io, "the request was overtaken by a later one")).into();
+        }
+        let is_repeat = std::mem::replace(&mut *last, call.number) == call.number || is_repeat;
+        let in_doubt = |error| if is_repeat { request.in_doubt(error) } else { error };
+        let recall = |it: &Running| request.recall(&it.manager.answering(call));
+        let outcome =
+            match self.running().and_then(|it| it.manager.renew_lease(call.session, &renewal)) {
+                Ok(Standing::Held) => Some(self.serve(request, Some(call), is_repeat)),
+                Ok(Standing::Lapsed) => {
+                    self.running().and_then(|it| recall(&it)).map_err(in_doubt).transpose()
+                }
+                Ok(Standing::Unknown) if is_repeat && matches!(request, Request::Commit { .. }) => {
+                    Some(Err(in_doubt(error!(Io, "its client lost its lease long ago"))))
+                }
+                Ok(Standing::Unknown) => None,
+                Err(error) => Some(Err(in_doubt(error))),
+            };
+        let writes = self.store_if_open(|manager| manager.lease_writes(call.session));
+        Answer { outcome, writes: writes.flatten().unwrap_or(0) }
+    }
+
+    fn store_if_open<T>(&self, look: impl FnOnce(&Manager) -> Result<T>) -> Option<T> {
+        look(&self.state.read().running()?.manager).ok()
     }
 
     pub(crate) fn serve(
@@ -65,6 +103,9 @@ impl Host {
         // A member whose lock is held needs no heartbeat.
         if matches!(request, Request::TimeOutSessions {}) {
             self.home.live_sessions()?.into_iter().try_for_each(|session| manager.join(session))?;
+            self.turns.lock().retain(|(session, _), turn| {
+                Arc::strong_count(turn) > 1 || manager.lease_writes(*session) != Ok(None)
+            });
         }
         request.serve(manager)
     }

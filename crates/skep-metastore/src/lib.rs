@@ -18,11 +18,14 @@
 //!
 //! Before each request a member checks that its own file is still at its path. So once the warehouse
 //! has been moved or replaced, it starts nothing in whatever is there now.
+//!
+//! **Many machines.** A member may serve [`remote`] clients too, which hold leases in place of locks.
 
 mod anchor;
 mod baton;
 mod channel;
 mod copy;
+pub mod crowd;
 mod framing;
 mod frozen;
 mod home;
@@ -31,6 +34,7 @@ mod member;
 mod os;
 mod protocol;
 mod purge;
+pub mod remote;
 mod reserve;
 mod rocks;
 mod server;
@@ -45,11 +49,13 @@ use std::time::Duration;
 pub use copy::create_copy;
 use parking_lot::Mutex;
 pub use protocol::{Request, Response};
-use skep_core::{ErrorKind, Result, bail};
+use skep_core::{ErrorKind, Result, bail, error};
 use skep_txn::{Manager, SessionId};
 
 use crate::home::Home;
 use crate::member::Member;
+use crate::remote::{Errand, Premises, Remote};
+use crate::wire::{Answer, Letter};
 
 /// One process's handle on a warehouse's state. Clones share it, and the last one closes it.
 #[derive(Clone)]
@@ -69,6 +75,7 @@ struct Client {
 enum Backend {
     Attached(Arc<Manager>),
     Member(Box<Member>),
+    Remote(Remote),
     /// With the reason why nothing can be written.
     Frozen(Manager, String),
 }
@@ -100,6 +107,11 @@ impl Metastore {
             }
             joined => joined,
         }
+    }
+
+    /// Connects to the server at `skep://HOST:PORT`.
+    pub fn dial(address: &str, token: Option<&str>) -> Result<Self> {
+        Ok(Self::new(Backend::Remote(Remote::dial(address, token)?), home::choose_session()))
     }
 
     fn frozen(home: &Home, why: String) -> Result<Self> {
@@ -140,21 +152,66 @@ impl Metastore {
         self.client.forks != os::forks()
     }
 
-    /// Carries out a request. The typed methods all come through here.
-    pub fn call(&self, request: Request) -> Result<Response> {
+    /// Whether a server stands between this process and the warehouse.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.client.backend, Backend::Remote(_))
+    }
+
+    /// Where the warehouse is, for a server to tell its clients or as it has told this one.
+    pub fn premises(&self) -> Result<Premises> {
+        match &self.client.backend {
+            Backend::Remote(remote) => Ok(remote.premises().clone()),
+            Backend::Member(member) => Premises::of(member.home(), self.session()),
+            Backend::Frozen(_, why) => {
+                bail!(Invalid, "the warehouse cannot be served, because {why}")
+            }
+            Backend::Attached(_) => bail!(Invalid, "the metastore has no directory"),
+        }
+    }
+
+    /// Answers the letter of a remote client.
+    pub fn relay(&self, letter: Letter<Request>) -> Answer {
+        match &self.client.backend {
+            Backend::Member(member) => member.relay(letter),
+            _ => Err(error!(Invalid, "only a process that has the warehouse open can serve it"))
+                .into(),
+        }
+    }
+
+    /// Closes the store if this process owns it, and so ends the calls that are waiting in it.
+    pub fn step_down(&self) {
+        if let Backend::Member(member) = &self.client.backend {
+            member.step_down();
+        }
+    }
+
+    /// Has the server run an errand. `None` if there is no server.
+    pub fn delegate(&self, errand: &Errand) -> Option<Result<()>> {
+        let Backend::Remote(remote) = &self.client.backend else { return None };
+        Some(self.check_allowed(false).and_then(|()| remote.delegate(errand)))
+    }
+
+    fn check_allowed(&self, only_reads: bool) -> Result<()> {
         if self.is_inherited() {
             bail!(
                 Invalid,
                 "the warehouse was opened before this process was forked; open it again"
             );
         }
-        if self.only_reads && !request.only_reads() {
+        if self.only_reads && !only_reads {
             bail!(Invalid, "nothing can be changed, because the warehouse was opened read-only");
         }
+        Ok(())
+    }
+
+    /// Carries out a request. The typed methods all come through here.
+    pub fn call(&self, request: Request) -> Result<Response> {
+        self.check_allowed(request.only_reads())?;
         let member = match &self.client.backend {
             Backend::Attached(manager) => return request.serve(manager),
             Backend::Frozen(manager, _) if request.only_reads() => return request.serve(manager),
             Backend::Frozen(_, why) => bail!(Invalid, "nothing can be changed, because {why}"),
+            Backend::Remote(remote) => return remote.call(request),
             Backend::Member(member) => member,
         };
         let release = request.is_release().then(|| request.clone());

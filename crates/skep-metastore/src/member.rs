@@ -11,7 +11,7 @@ use skep_txn::Call;
 use crate::channel::{Channel, Silence};
 use crate::home::{Card, Home, Presence};
 use crate::server::Owner;
-use crate::wire::{self, Letter};
+use crate::wire::{self, Answer, Letter};
 use crate::{Request, Response};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
@@ -48,20 +48,49 @@ impl Member {
         if let Some(owner) = self.owner.get() {
             return owner.host.serve(request, None, false);
         }
-        self.presence.check_in_place(&self.home)?;
+        let mut line = self.take_line();
+        line.last_call.number += 1;
+        self.deliver(Letter { call: line.last_call, is_repeat: false, request, lease: None }, line)?
+            .local()
+    }
+
+    /// Passes on the letter of a client on another machine.
+    pub(crate) fn relay(&self, letter: Letter<Request>) -> Answer {
+        match self.owner.get() {
+            Some(owner) => owner.host.answer(letter),
+            None => {
+                self.deliver(letter, self.take_line()).unwrap_or_else(|error| Err(error).into())
+            }
+        }
+    }
+
+    /// Closes the store if this member owns it, though calls may be under way.
+    pub(crate) fn step_down(&self) {
+        self.owner.get().into_iter().for_each(Owner::close);
+    }
+
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
+    }
+
+    fn take_line(&self) -> Line {
         let idle = self.idle.lock().pop();
-        let mut line = idle.unwrap_or_else(|| {
+        idle.unwrap_or_else(|| {
             let channel = self.lines.fetch_add(1, Ordering::Relaxed);
             Line {
                 last_call: Call { session: self.presence.session(), channel, number: 0 },
                 channel: None,
             }
-        });
-        line.last_call.number += 1;
-        let (call, mut asked) = (line.last_call, None);
+        })
+    }
+
+    fn deliver(&self, mut letter: Letter<Request>, mut line: Line) -> Result<Answer> {
+        let mut asked = None;
         loop {
-            let is_repeat = asked.is_some();
-            let in_doubt = |error| if is_repeat { request.in_doubt(error) } else { error };
+            letter.is_repeat |= asked.is_some();
+            let Letter { is_repeat, request, .. } = &letter;
+            let in_doubt = |error| if *is_repeat { request.in_doubt(error) } else { error };
+            self.presence.check_in_place(&self.home).map_err(in_doubt)?;
             let channel = match line
                 .channel
                 .take()
@@ -76,16 +105,14 @@ impl Member {
                 }
                 Some(channel) => channel,
                 None => match self.owner.get() {
-                    Some(owner) => return owner.host.serve(request, Some(call), is_repeat),
+                    Some(owner) => return Ok(owner.host.answer(letter)),
                     None => continue,
                 },
             };
-            let frame =
-                wire::encode(&Letter { call, is_repeat, request: &request }).map_err(in_doubt)?;
-            match channel.exchange(&frame) {
+            match channel.exchange(&wire::encode(&letter).map_err(in_doubt)?) {
                 Ok(answer) => {
                     self.idle.lock().push(Line { channel: Some(channel), ..line });
-                    return wire::decode(&answer).map_err(|why| request.in_doubt(why))?;
+                    return wire::decode(&answer).map_err(|why| request.in_doubt(why));
                 }
                 Err(Silence::Gone) => asked = Some(channel.owner.session),
                 Err(Silence::Refused(error)) => return Err(request.in_doubt(error)),

@@ -39,6 +39,13 @@ macro_rules! operations {
         pub(crate) const OPERATIONS: &str = stringify!($($variant($($type),*) $output)+);
 
         impl Request {
+            /// The name of its method.
+            pub fn operation(&self) -> &'static str {
+                match self {
+                    $(Self::$variant { .. } => stringify!($method),)+
+                }
+            }
+
             /// The answer that it got before, if the manager has a receipt for its call.
             pub(crate) fn recall(&self, manager: &Manager) -> Result<Option<Response>> {
                 match self {
@@ -79,6 +86,18 @@ impl Request {
         }
     }
 
+    /// Makes it a request of this session. A remote client's changes with each lease.
+    pub(crate) fn move_to(&mut self, new: SessionId) {
+        use Request::*;
+        if let Heartbeat { session }
+        | CloseSession { session }
+        | Pin { session, .. }
+        | Begin { session, .. } = self
+        {
+            *session = new;
+        }
+    }
+
     /// Whether it lets go of something, and does no harm if it is made twice.
     pub(crate) fn is_release(&self) -> bool {
         matches!(
@@ -114,6 +133,7 @@ impl Request {
             | Holders { .. } => true,
             Pin { .. }
             | Narrow { .. }
+            | CheckPin { .. }
             | Unpin { .. }
             | Snapshot { .. }
             | Version { .. }
@@ -161,6 +181,9 @@ impl Response {
 operations! {
     Heartbeat => heartbeat(session: SessionId) -> ();
     TimeOutSessions => time_out_sessions() -> ();
+    CloseSession => close_session(session: SessionId) -> ();
+    ExtendLeases => extend_leases() -> ();
+    LeasesHeld => leases_held() -> usize;
 
     Databases => databases() -> Vec<DatabaseDef>;
     Database => database(name: String) -> DatabaseDef;
@@ -178,6 +201,7 @@ operations! {
 
     Pin => pin(session: SessionId, scope: Scope) -> PinId;
     Narrow => narrow(pin: PinId, tables: BTreeSet<TableId>) -> ();
+    CheckPin => check_pin(pin: PinId) -> ();
     Unpin => unpin(pin: PinId) -> ();
     Snapshot => snapshot(pin: PinId, table: TableId, partitions: Option<BTreeSet<PartitionPath>>) -> TableSnapshot;
     Version => version(pin: Option<PinId>, table: TableId) -> u64;

@@ -1,18 +1,18 @@
 //! The owner's side of the socket: a thread for each connection, and one that watches for deaths.
 
 use std::fs::File;
-use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle, Thread};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use skep_core::{Result, error};
 use skep_txn::SessionId;
 
 use crate::Request;
+use crate::crowd::{Crowd, Guest};
 use crate::home::{Card, Held, Home, Presence};
 use crate::host::Host;
 use crate::os::{self, FileCatcher, Private};
@@ -21,9 +21,7 @@ use crate::wire::{self, Letter, MAX_GREETING, MAX_MESSAGE, PING, WELCOME};
 /// A dying process closes its socket and its lock in no fixed order, and one may have no socket.
 const REAP_EVERY: Duration = Duration::from_millis(50);
 const GREETING_WAIT: Duration = Duration::from_secs(30);
-/// Any local user can connect, and each connection takes a thread and a descriptor before it is admitted.
 const MAX_STRANGERS: usize = 64;
-const LEAST_GREETING_WAIT: Duration = Duration::from_millis(100);
 
 /// Ownership of a metastore. Dropping it leaves the other members to take over.
 pub(crate) struct Owner {
@@ -81,13 +79,18 @@ impl Owner {
         reaper_thread.unpark();
         Ok(owner)
     }
+
+    pub(crate) fn close(&self) {
+        if !self.is_closing.swap(true, SeqCst) {
+            self.host.close();
+        }
+    }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.is_closing.store(true, SeqCst);
         // It answers pings until the store is closed, however long that takes.
-        self.host.close();
+        self.close();
         os::stop_listening(&self.listener);
         for thread in self.threads.drain(..) {
             thread.thread().unpark();
@@ -98,38 +101,27 @@ impl Drop for Owner {
 
 impl Server {
     fn accept(&self, listener: &UnixListener) {
-        let mut connections: Vec<(Arc<Connection>, JoinHandle<()>)> = Vec::new();
+        let mut crowd = Crowd::new(MAX_STRANGERS);
         loop {
-            connections.retain(|(_, thread)| !thread.is_finished());
-            make_room(connections.iter().map(|(connection, _)| &**connection));
             match listener.accept() {
                 Ok((stream, _)) => {
-                    let connection = Arc::new(Connection {
-                        stream: Private::new(stream),
-                        accepted: Instant::now(),
-                        is_stranger: true.into(),
-                    });
-                    let (server, theirs) = (self.clone(), HangUp(connection.clone()));
-                    connections.extend(
-                        spawn("skep-serve", move || server.converse(&theirs))
-                            .ok()
-                            .map(|it| (connection, it)),
-                    );
+                    let server = self.clone();
+                    crowd.add(stream, move |guest| server.converse(guest));
                 }
                 Err(_) if self.is_closing.load(SeqCst) => break,
                 // Out of descriptors, most likely.
-                Err(_) => thread::sleep(REAP_EVERY),
+                Err(_) => {
+                    thread::sleep(REAP_EVERY);
+                    crowd.sweep();
+                }
             }
         }
-        for (connection, thread) in connections {
-            connection.hang_up();
-            let _ = thread.join();
-        }
+        crowd.hang_up().into_iter().for_each(|thread| drop(thread.join()));
     }
 
-    fn converse(&self, HangUp(connection): &HangUp) {
-        let Some(session) = self.greet(connection) else { return };
-        while self.answer_one(&connection.stream, session).is_some() {}
+    fn converse(&self, guest: &Guest<UnixStream>) {
+        let Some(session) = self.greet(guest) else { return };
+        while self.answer_one(guest.stream(), session).is_some() {}
         self.reaper.unpark();
     }
 
@@ -148,14 +140,14 @@ impl Server {
         .into())
     }
 
-    fn greet(&self, connection: &Connection) -> Option<SessionId> {
-        let stream: &UnixStream = &connection.stream;
+    fn greet(&self, guest: &Guest<UnixStream>) -> Option<SessionId> {
+        let stream = guest.stream();
         stream.set_read_timeout(Some(GREETING_WAIT)).ok()?;
         let mut catcher = FileCatcher(stream, None);
         let greeting = wire::receive(&mut catcher, MAX_GREETING).ok()?;
         let admitted = wire::parse_greeting(&greeting).and_then(|last| self.admit(last, catcher.1));
         if let Ok(session) = admitted {
-            if !connection.is_stranger.swap(false, SeqCst) || self.is_closing.load(SeqCst) {
+            if !guest.admit() || self.is_closing.load(SeqCst) {
                 return None;
             }
             // If the store cannot be opened, the first request says why.
@@ -174,55 +166,21 @@ impl Server {
     fn answer_one(&self, stream: &UnixStream, session: SessionId) -> Option<()> {
         let letter =
             wire::decode::<Letter<Request>>(&wire::receive(stream, MAX_MESSAGE).ok()?).ok();
-        let Letter { call, is_repeat, request } =
-            letter.filter(|letter| letter.call.session == session)?;
-        let answer = self.host.serve(request, Some(call), is_repeat);
+        // A server passes on the letters of its clients, and those ask again if they get no answer.
+        let letter = letter.filter(|it| it.call.session == session || it.lease.is_some())?;
+        let (is_own, answer) = (letter.lease.is_none(), self.host.answer(letter));
         // The error may only say that we are closing. The next owner has the true answer.
         if self.is_closing.load(SeqCst) {
             return None;
         }
-        let frame = wire::encode(&answer).or_else(|why| wire::encode(&Err::<(), _>(why))).ok()?;
-        if wire::send(stream, &frame).is_err() && !self.is_closing.load(SeqCst) {
+        if wire::send(stream, &answer.to_frame().ok()?).is_err() && !self.is_closing.load(SeqCst) {
             // The client gave up on us, and will never release what it does not know that it has.
-            for release in answer.iter().flat_map(|answer| answer.releases(session)) {
+            let given = answer.outcome.iter().flatten().filter(|_| is_own);
+            for release in given.flat_map(|response| response.releases(session)) {
                 let _ = self.host.serve(release, None, false);
             }
             return None;
         }
         Some(())
-    }
-}
-
-struct Connection {
-    stream: Private<UnixStream>,
-    accepted: Instant,
-    /// Cleared by whichever comes first, its admission or its being turned out.
-    is_stranger: AtomicBool,
-}
-
-impl Connection {
-    fn hang_up(&self) {
-        let _ = self.stream.shutdown(Shutdown::Both);
-    }
-}
-
-/// Turns out the oldest stranger if there are too many. A member that is hit connects again.
-fn make_room<'a>(oldest_first: impl Iterator<Item = &'a Connection>) {
-    let mut strangers = oldest_first.filter(|connection| connection.is_stranger.load(SeqCst));
-    let Some(oldest) = strangers.next() else { return };
-    if 1 + strangers.count() >= MAX_STRANGERS {
-        thread::sleep(LEAST_GREETING_WAIT.saturating_sub(oldest.accepted.elapsed()));
-        if oldest.is_stranger.swap(false, SeqCst) {
-            oldest.hang_up();
-        }
-    }
-}
-
-/// Ends a connection when dropped, though the thread that accepted it still holds the stream.
-struct HangUp(Arc<Connection>);
-
-impl Drop for HangUp {
-    fn drop(&mut self) {
-        self.0.hang_up();
     }
 }

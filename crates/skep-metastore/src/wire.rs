@@ -3,7 +3,8 @@
 //! Each side's first frame is a line of text that every version of Skep can read. The client's is
 //! `skep PROTOCOL VERSION SESSION`, and the owner's `skep PROTOCOL VERSION ok` or a reason in place of
 //! `ok`. With the client's comes a descriptor of its file in `_skep/processes`, open for writing, which
-//! only a process that may write the warehouse can have. Then each frame is a postcard [`Letter`], answered by a `Result<Response>`.
+//! only a process that may write the warehouse can have. Then each frame is a postcard [`Letter`], and
+//! is answered by an [`Answer`]. [`remote`](crate::remote) says what differs over a network.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -13,15 +14,17 @@ use std::sync::LazyLock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skep_core::{Result, error};
-use skep_txn::Call;
+use skep_txn::{Call, Renewal};
 
+use crate::Response;
 use crate::os;
 use crate::protocol::OPERATIONS;
 
 /// Raise it when a type within a request or a response changes. The list of operations counts by itself.
-const REVISION: u32 = 4;
+const REVISION: u32 = 5;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-pub(crate) const MAX_GREETING: u32 = 1024;
+/// The most bytes in a greeting.
+pub const MAX_GREETING: u32 = 1024;
 /// The most bytes in a letter or an answer.
 pub const MAX_MESSAGE: u32 = 1 << 30;
 /// Ends the greeting of an owner that will serve the client.
@@ -43,6 +46,35 @@ pub struct Letter<R> {
     pub is_repeat: bool,
     /// The request, or a reference to it.
     pub request: R,
+    /// Set if the call's session is on another machine.
+    pub lease: Option<Renewal>,
+}
+
+/// What a [`Letter`] gets back.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Answer {
+    /// `None` if the request was not carried out, because its lease is lost.
+    pub outcome: Option<Result<Response>>,
+    /// What the client is to show as [`Renewal::seen`].
+    pub writes: u64,
+}
+
+impl Answer {
+    /// The answer as a whole frame, or one that says why there can be none.
+    pub fn to_frame(&self) -> Result<Vec<u8>> {
+        encode(self).or_else(|why| encode(&Self { outcome: Some(Err(why)), writes: self.writes }))
+    }
+
+    /// The outcome of a request that had no lease to lose.
+    pub(crate) fn local(self) -> Result<Response> {
+        self.outcome.unwrap_or_else(|| Err(error!(Io, "the metastore did not carry out a request")))
+    }
+}
+
+impl From<Result<Response>> for Answer {
+    fn from(outcome: Result<Response>) -> Self {
+        Self { outcome: Some(outcome), writes: 0 }
+    }
 }
 
 /// A side's first frame.
@@ -86,8 +118,9 @@ pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
         .map_err(|why| error!(Io, "another process sent a message that cannot be read: {why}"))
 }
 
-pub(crate) fn send(mut stream: impl Write, frame: &[u8]) -> io::Result<()> {
-    stream.write_all(frame)
+/// Writes a frame.
+pub fn send(mut stream: impl Write, frame: &[u8]) -> io::Result<()> {
+    stream.write_all(frame).and_then(|()| stream.flush())
 }
 
 /// The next frame's body. Memory is taken as bytes arrive, not on the word of the length.

@@ -42,6 +42,7 @@ pub(crate) struct ConnectOptions {
     threads: usize,
     background_compaction: bool,
     lock_wait: Option<Duration>,
+    token: Option<String>,
 }
 
 #[pyfunction]
@@ -54,6 +55,7 @@ pub(crate) fn connect(py: Python<'_>, path: PathBuf, given: ConnectOptions) -> P
             .threads(given.threads)
             .background_compaction(given.background_compaction);
         let options = given.lock_wait.into_iter().fold(options, Options::lock_wait);
+        let options = given.token.into_iter().fold(options, Options::token);
         if let Some(limit) = &given.memory_limit {
             // Checked before a warehouse is created for it.
             Session::open(&path, options.clone())?.set_memory_limit(limit)?;

@@ -16,7 +16,7 @@ from support import finish, ids, start
         ({"memory_limit": "much"}, skepdb.InvalidError, "not a memory limit"),
         ({"threads": 0}, skepdb.InvalidError, "threads"),
         ({"lock_wait": -1}, skepdb.InvalidError, "lock_wait"),
-        ({"token": "t"}, skepdb.InvalidError, "token is not supported"),
+        ({"token": "t"}, skepdb.InvalidError, "only for a skep:// address"),
         ({"storage_options": {"a": "b"}}, skepdb.InvalidError, "storage_options is not supported"),
     ],
 )

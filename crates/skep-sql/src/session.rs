@@ -52,7 +52,7 @@ impl Session {
     /// makes it.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
         Ok(Self {
-            source: Some((std::path::absolute(path)?, options.clone())),
+            source: Some((internals::absolute(path.as_ref())?, options.clone())),
             ..Self::with(&options)
         })
     }

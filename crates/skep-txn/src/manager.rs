@@ -29,7 +29,7 @@ pub struct Manager {
 }
 
 impl Manager {
-    /// Loads the state, and ends the transactions and pins of each session that is not alive.
+    /// Loads the state, and ends the transactions and pins of each local session that is not alive.
     pub fn open(
         kv: Arc<dyn Kv>,
         clock: Arc<dyn Clock>,
@@ -39,9 +39,9 @@ impl Manager {
         state.abandon_reserved_ids();
         // After a failed sync, the record of a pin that a live process holds may have been lost.
         state.counters.pin += PINS_SKIPPED;
-        let dead: Vec<_> =
-            state.sessions.keys().copied().filter(|session| !is_alive(*session)).collect();
-        dead.into_iter().for_each(|session| state.end_session(session));
+        let dead =
+            Vec::from_iter(state.local_sessions().filter(|(session, _)| !is_alive(*session)));
+        dead.into_iter().for_each(|(session, _)| state.end_session(session));
         state.save_counters();
         state.store.flush()?;
         // The last owner may have died between writing a commit and syncing it.
@@ -145,6 +145,7 @@ impl Manager {
     }
 
     pub(crate) fn flush(&self, state: &mut State) -> Result<()> {
+        self.call.iter().for_each(|call| state.count_write_of(call.session));
         state.store.flush().map_err(|cause| self.fail(state, cause))
     }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use skep_core::{
     PartitionDirs, PartitionPath, Result, Seq, TableDef, TableId, TableSnapshot, TxnId,
-    ValidTxnList, ValidWriteIdList, WriteId, bail, error,
+    ValidTxnList, ValidWriteIdList, WriteId, bail,
 };
 
+use crate::leases::LAPSED;
 use crate::past::Window;
 use crate::state::State;
 use crate::store::{Space, Store};
@@ -141,6 +142,11 @@ impl Manager {
         })
     }
 
+    /// Fails if the snapshot is no longer held, so that its files may be gone.
+    pub fn check_pin(&self, pin: PinId) -> Result<()> {
+        self.run(|state| state.live_pin(pin).map(drop))
+    }
+
     /// Lets go of a snapshot. Its holder will touch no more files through it.
     pub fn unpin(&self, pin: PinId) -> Result<()> {
         self.run(|state| {
@@ -214,13 +220,12 @@ impl State {
     }
 
     pub(crate) fn live_pin(&self, pin: PinId) -> Result<&Pin> {
-        let pin = self.pins.get(&pin).filter(|pin| !pin.expired);
-        pin.ok_or_else(|| {
-            error!(
-                Conflict,
-                "the snapshot is no longer held: it was released, or its process sent no heartbeat"
-            )
-        })
+        let why = match self.pins.get(&pin) {
+            Some(pin) if !pin.expired => return Ok(pin),
+            Some(pin) if self.has_lapsed(pin.session) => LAPSED,
+            _ => "it was released, or its process sent no heartbeat",
+        };
+        bail!(Conflict, "the snapshot is no longer held: {why}")
     }
 
     pub(crate) fn seq_of(&self, pin: Option<PinId>) -> Result<Seq> {

@@ -7,6 +7,7 @@ use std::num::ParseIntError;
 use std::str::FromStr;
 
 use crate::Manager;
+use crate::leases::LAPSED;
 use crate::state::State;
 
 /// Hive's `hive.txn.timeout`.
@@ -57,9 +58,9 @@ impl Manager {
         })
     }
 
-    /// The sessions that have not ended.
+    /// The sessions on this machine that have not ended.
     pub fn sessions(&self) -> Result<Vec<SessionId>> {
-        self.run(|state| Ok(state.sessions.keys().copied().collect()))
+        self.run(|state| Ok(state.local_sessions().map(|(session, _)| session).collect()))
     }
 
     /// Says that the session's process is alive.
@@ -67,43 +68,59 @@ impl Manager {
         self.run(|state| state.touch(session))
     }
 
-    /// Aborts the transactions of every session that has been silent for five minutes, and stops
-    /// honouring its pins. Its files stay on record until it ends, since it may still be writing.
+    /// Aborts the transactions of every session that has been silent for five minutes, or for as long as
+    /// its lease, and stops honouring its pins. Its files stay on record until it ends, since it may
+    /// still be writing.
     pub fn time_out_sessions(&self) -> Result<()> {
         self.run_and_wake(|state| {
             let silent = state
-                .sessions
-                .iter()
-                .filter(|(_, heard)| state.now.saturating_sub(**heard) > TIMEOUT);
-            for session in silent.map(|(session, _)| *session).collect::<Vec<_>>() {
-                state.abort_txns_of(session, "its process sent no heartbeat for five minutes");
-                for pin in
-                    state.pins.values_mut().filter(|pin| pin.session == session && !pin.expired)
-                {
-                    pin.expired = true;
-                    pin.save(&mut state.store);
-                }
+                .local_sessions()
+                .filter(|(_, heard)| state.now.saturating_sub(*heard) > TIMEOUT);
+            for (session, _) in Vec::from_iter(silent) {
+                state.disown(session, "its process sent no heartbeat for five minutes");
             }
+            state.time_out_leases();
             Ok(())
         })
     }
 
     /// Ends a session whose process will touch no more files.
     pub fn close_session(&self, session: SessionId) -> Result<()> {
-        self.run_and_wake(|state| {
+        // With no receipt, which would outlive the session.
+        let outcome = self.run_repeatable(|state| {
             state.end_session(session);
             Ok(())
-        })
+        });
+        self.released.notify_all();
+        outcome
     }
 }
 
 impl State {
     pub(crate) fn touch(&mut self, session: SessionId) -> Result<()> {
+        if self.has_lapsed(session) {
+            bail!(Conflict, "nothing was begun: {LAPSED}");
+        }
         let Some(heard) = self.sessions.get_mut(&session) else {
             bail!(Invalid, "the session has ended")
         };
         *heard = self.now;
         Ok(())
+    }
+
+    /// The sessions that hold no lease, each with its last heartbeat.
+    pub(crate) fn local_sessions(&self) -> impl Iterator<Item = (SessionId, Millis)> {
+        let all = self.sessions.iter().map(|(session, heard)| (*session, *heard));
+        all.filter(|(session, _)| !self.leases.contains_key(session))
+    }
+
+    /// Takes away all that a session holds, though its process may be alive.
+    pub(crate) fn disown(&mut self, session: SessionId, reason: &str) {
+        self.abort_txns_of(session, reason);
+        for pin in self.pins.values_mut().filter(|pin| pin.session == session && !pin.expired) {
+            pin.expired = true;
+            pin.save(&mut self.store);
+        }
     }
 
     fn abort_txns_of(&mut self, session: SessionId, reason: &str) {
@@ -124,6 +141,7 @@ impl State {
             table.save_counters(&mut self.store);
         }
         self.forget_receipts(session);
+        self.forget_lease(session);
         self.sessions.remove(&session);
     }
 }

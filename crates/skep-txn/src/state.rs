@@ -9,6 +9,7 @@ use skep_core::{
 };
 
 use crate::changed::Changed;
+use crate::leases::Lease;
 use crate::locks::Lock;
 use crate::pins::Pin;
 use crate::queue::Queue;
@@ -57,6 +58,7 @@ pub(crate) struct State {
 
     /// The last heartbeat of each session.
     pub(crate) sessions: BTreeMap<SessionId, Millis>,
+    pub(crate) leases: BTreeMap<SessionId, Lease>,
     /// The channels that have a receipt in the store.
     pub(crate) receipts: BTreeSet<(SessionId, u64)>,
     pub(crate) txns: BTreeMap<TxnId, Txn>,
@@ -96,6 +98,7 @@ impl State {
             .partition(|(_, txn)| txn.aborted.is_some());
         let pins: BTreeMap<_, _> =
             store.scan::<Pin>(Space::Pin.key())?.into_iter().map(|pin| (pin.id, pin)).collect();
+        let leases = store.scan::<Lease>(Space::Lease.key())?;
         let tables = load_tables(&store)?;
         let names = tables
             .values()
@@ -115,6 +118,7 @@ impl State {
             names,
             tables,
             sessions: BTreeMap::new(),
+            leases: leases.into_iter().map(|lease| (lease.session, lease)).collect(),
             receipts: receipts::load(&store)?.collect(),
             txns,
             aborted,
@@ -132,6 +136,7 @@ impl State {
         let sessions = of_pins
             .chain(of_cleaners)
             .chain(of_receipts)
+            .chain(state.leases.keys().copied())
             .chain(state.txns.values().map(|txn| txn.session));
         state.sessions = sessions.map(|session| (session, now)).collect();
         state.check_ranges().map(|()| state)

@@ -32,6 +32,7 @@ pub(crate) enum Space {
     Changed = b'N',
     Note = b'L',
     Receipt = b'K',
+    Lease = b'E',
     LogHead = b'H',
     LogPartition = b'G',
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use skep_core::{Millis, PartitionPath, Result, Seq, TableId, TxnId, bail, error};
 
+use crate::leases::LAPSED;
 use crate::state::{State, was_dropped};
 use crate::store::{Key, Space};
 use crate::{CompactionId, Lock, Manager, PinId, Scope, SessionId};
@@ -63,7 +64,13 @@ fn key(txn: TxnId) -> Key {
 impl Manager {
     /// Opens a transaction and takes its snapshot.
     pub fn begin(&self, session: SessionId, scope: Scope) -> Result<Begun> {
-        self.run(|state| state.begin(session, scope, None))
+        self.run_synced(|state| {
+            let begun = state.begin(session, scope, None)?;
+            // A client on another machine outlives a power cut here, after which an id that was not
+            // reserved durably would be given out again.
+            let is_leased = state.leases.contains_key(&session);
+            Ok((begun, if is_leased { state.txns_reserved_at } else { 0 }))
+        })
     }
 
     /// Moves the snapshot of a transaction that has not read or written yet up to now. A lone
@@ -158,6 +165,13 @@ impl State {
         self.txns.get(&id).filter(|txn| txn.committed.is_none()).ok_or_else(|| {
             match self.aborted.get(&id).and_then(|txn| txn.aborted.as_ref()) {
                 Some(reason) => error!(Conflict, "transaction {id} was aborted: {reason}"),
+                None if self
+                    .pins
+                    .values()
+                    .any(|it| it.txn == Some(id) && self.has_lapsed(it.session)) =>
+                {
+                    error!(Conflict, "transaction {id} was aborted: {LAPSED}")
+                }
                 None => error!(Conflict, "transaction {id} is no longer open"),
             }
         })

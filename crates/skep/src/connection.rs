@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use skep_compactor::{Background, Upkeep};
-use skep_core::{PartitionPath, Result, TableId, TableSnapshot, error};
+use skep_core::{Error, ErrorKind, PartitionPath, Result, TableId, TableSnapshot, error};
 use skep_delta::Publisher;
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
+use skep_metastore::remote::Errand;
 use skep_reader::ScanRequest;
 use skep_txn::{Committed, PinId, Scope};
 
@@ -46,12 +47,12 @@ impl Connection {
         let patience = options.lock_wait.max(LEAST_WAIT_FOR_WORKER);
         let upkeep =
             Arc::new(Upkeep::new(metastore.clone(), dir.clone(), options.threads, patience));
-        let background =
-            options.background_compaction.then(|| Background::start(&upkeep)).transpose()?;
+        let has_background = options.background_compaction && !metastore.is_remote();
+        let background = has_background.then(|| Background::start(&upkeep)).transpose()?;
         let publisher = Publisher::new(metastore.clone(), dir.clone());
-        let publishing = Publishing::new(publisher, background.as_ref())?;
+        let publishing = Publishing::new(publisher, background.as_ref(), metastore.is_remote())?;
         let background = Mutex::new(background);
-        let owes_share = options.background_compaction.into();
+        let owes_share = has_background.into();
         let connection =
             Arc::new(Self { background, owes_share, publishing, upkeep, metastore, dir, options });
         Ok(Link(Arc::new(Mutex::new(Some(connection)))))
@@ -75,9 +76,13 @@ impl Connection {
     pub(crate) fn help_after(&self, commit: &Committed) {
         self.publishing.owe(&commit.to_publish);
         for crowded in commit.crowded.iter().filter(|_| self.options.background_compaction) {
-            // The commit stands whatever happens here.
-            self.upkeep.relieve(crowded).unwrap_or_else(|error| log::warn!("{error}"));
+            self.try_errand(Errand::Relieve(crowded.clone()));
         }
+    }
+
+    /// Takes on the publishing of a client's commit.
+    pub fn publish_for_client(&self, commit: &Committed) {
+        self.publishing.owe(&commit.to_publish);
     }
 
     pub(crate) fn stop_background(&self) {
@@ -133,6 +138,14 @@ pub(crate) struct Pin {
 }
 
 impl Pin {
+    /// The error of a read, unless the true cause is that the snapshot's files are no longer kept.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        let is_of_files =
+            matches!(error.kind(), ErrorKind::Damaged | ErrorKind::NotFound | ErrorKind::Io);
+        let lost = is_of_files.then(|| self.connection.metastore.check_pin(self.id).err());
+        lost.flatten().filter(|lost| lost.kind() == ErrorKind::Conflict).unwrap_or(error)
+    }
+
     /// Notes that the rows that `request` selects have been looked at.
     pub(crate) fn note_read(&self, snapshot: &TableSnapshot, request: &ScanRequest) -> Result<()> {
         let Some(reads) = self.reads.get() else { return Ok(()) };

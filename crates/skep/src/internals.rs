@@ -2,6 +2,7 @@
 //! in any release.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -10,6 +11,7 @@ use skep_compactor::Upkeep;
 use skep_core::{Result, TableDef, TableId};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
+pub use skep_metastore::remote::{Errand, is_address};
 
 pub use crate::audit::{Finding, FindingKind};
 pub use crate::backup::Vault;
@@ -96,4 +98,12 @@ pub fn threads_and_create(options: &Options) -> (usize, bool) {
 /// The options that a connection was opened with.
 pub fn options(connection: &Connection) -> &Options {
     &connection.options
+}
+
+/// A warehouse's path or address, in a form that does not depend on the current directory.
+pub fn absolute(warehouse: &Path) -> Result<PathBuf> {
+    match warehouse.to_str().is_some_and(is_address) {
+        true => Ok(warehouse.into()),
+        false => Ok(std::path::absolute(warehouse)?),
+    }
 }

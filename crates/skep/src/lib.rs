@@ -32,6 +32,7 @@ mod backup;
 mod commit;
 mod connection;
 mod ddl;
+mod errands;
 mod frame;
 mod history;
 mod hive;

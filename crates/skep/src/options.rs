@@ -25,6 +25,16 @@ pub struct Options {
     pub(crate) threads: usize,
     pub(crate) background_compaction: bool,
     pub(crate) lock_wait: Duration,
+    pub(crate) token: Option<Token>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Token(pub(crate) String);
+
+impl std::fmt::Debug for Token {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("<hidden>")
+    }
 }
 
 impl Default for Options {
@@ -35,6 +45,7 @@ impl Default for Options {
             threads: all_cores(),
             background_compaction: true,
             lock_wait: Duration::from_secs(30),
+            token: None,
         }
     }
 }
@@ -77,7 +88,12 @@ impl Options {
         Self { lock_wait, ..self }
     }
 
-    /// Opens the warehouse in the directory `path`.
+    /// The token of the server at a `skep://` address. The default is `$SKEP_TOKEN`.
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(Token(token.into())), ..self }
+    }
+
+    /// Opens the warehouse in the directory `path`, or the one that is served at `skep://HOST:PORT`.
     pub fn connect(self, path: impl AsRef<Path>) -> Result<Warehouse> {
         Warehouse::open(path.as_ref(), self)
     }

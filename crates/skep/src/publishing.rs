@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use skep_core::{Error, Millis, Ownership, Result, TableDef, TableId};
+use skep_core::{Ownership, Result, TableDef, TableId};
 use skep_delta::{Background, Chore, Outcome, Publisher};
+use skep_metastore::remote::Errand;
 
 use crate::connection::Connection;
 
@@ -31,13 +32,15 @@ enum Thread {
 }
 
 impl Publishing {
-    /// Starts the thread if there is a compactor beside it.
+    /// Starts the thread if there is a compactor beside it. A server publishes for its clients.
     pub(crate) fn new(
         publisher: Publisher,
         compactor: Option<&skep_compactor::Background>,
+        is_remote: bool,
     ) -> Result<Self> {
         let publisher = Arc::new(publisher);
         let thread = match compactor {
+            _ if is_remote => Thread::Stopped,
             Some(it) => Thread::Running(Background::start(publisher.clone(), it.waker())?),
             None => Thread::NotStarted,
         };
@@ -95,16 +98,21 @@ impl Connection {
     pub fn publish_ahead(&self) {
         for table in self.tables_behind().unwrap_or_default() {
             let patience = self.publishing.patience_for(table);
-            drop(self.publisher().publish(table, Chore::Follow, patience));
+            match patience.is_zero() {
+                false => drop(self.run_errand(Errand::Publish(table))),
+                true if self.metastore.is_remote() => {}
+                true => drop(self.publisher().publish(table, Chore::Follow, patience)),
+            }
         }
     }
 
     /// Runs a compaction that was asked for, and gives it a Delta version of its own.
     pub fn publishing_around<T>(&self, table: &TableDef, compact: impl FnOnce() -> T) -> T {
-        if !table.is_delta || matches!(*self.publishing.thread.lock(), Thread::Stopped) {
+        let has_stopped = || matches!(*self.publishing.thread.lock(), Thread::Stopped);
+        if !table.is_delta || (!self.metastore.is_remote() && has_stopped()) {
             return compact();
         }
-        let publish = || drop(self.publisher().publish(table.id, Chore::Follow, PATIENCE));
+        let publish = || drop(self.run_errand(Errand::Publish(table.id)));
         publish();
         let compacted = compact();
         publish();
@@ -124,6 +132,10 @@ impl Connection {
         for table in self.tables_behind()? {
             let is_owed = owed.contains(&table);
             if !is_owed && !others_too {
+                continue;
+            }
+            if self.metastore.is_remote() {
+                self.try_errand(Errand::Publish(table));
                 continue;
             }
             let patience = if is_owed { PATIENCE } else { Duration::ZERO };
@@ -167,23 +179,21 @@ impl Connection {
 
     /// Completes the log of a table whose writers are locked out. No publisher's pin then keeps the
     /// cleaner from its directory.
-    pub(crate) fn publish_before_drop(&self, table: &TableDef) {
+    pub(crate) fn complete_log(&self, table: &TableDef) -> Result<()> {
         let stays = table.ownership == Ownership::External
             && table.settings().is_ok_and(|settings| !settings.purge);
         if !stays {
-            return drop(self.publisher().publish(table.id, Chore::Follow, PATIENCE));
+            return self.publish(table.id, Chore::Follow).or(Ok(()));
         }
-        match self.publish_fully(table.id, Chore::Follow) {
-            Ok(Outcome::Barred(_)) => {}
-            published => warn_of(published),
+        match self.publish_fully(table.id, Chore::Follow)? {
+            Outcome::Barred(_) => Ok(()),
+            published => published.into_lag().map_or(Ok(()), Err),
         }
     }
 
-    /// Brings a table's log up to date, and removes its versions that are older than this retention or
-    /// the table's own. Returns why it is still behind, and so keeps files and values from before.
-    pub(crate) fn vacuum_log(&self, table: TableId, retention: Option<Millis>) -> Option<Error> {
-        let chore = retention.map_or(Chore::Tidy, Chore::Vacuum);
-        self.publisher().publish(table, chore, PATIENCE).map_or_else(Some, Outcome::into_lag)
+    /// Brings a table's log up to date, or says why it is still behind.
+    pub(crate) fn publish(&self, table: TableId, chore: Chore) -> Result<()> {
+        self.publisher().publish(table, chore, PATIENCE)?.into_lag().map_or(Ok(()), Err)
     }
 }
 

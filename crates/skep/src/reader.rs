@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use skep_core::{
-    DirEntry, PartitionDirs, PartitionPath, Result, TableDef, TableId, TableKind, TableName,
+    DirEntry, Error, PartitionDirs, PartitionPath, Result, TableDef, TableId, TableKind, TableName,
     TableSnapshot, ValidTxnList, ValidWriteIdList, bail,
 };
 use skep_layout::select;
@@ -74,6 +74,11 @@ impl Reader {
     /// The connection that it reads through.
     pub fn connection(&self) -> &Arc<Connection> {
         &self.pin.connection
+    }
+
+    /// The error of a read, unless the true cause is that the snapshot is no longer held.
+    pub fn explain(&self, error: Error) -> Error {
+        self.pin.explain(error)
     }
 
     fn own_defs(&self) -> impl Iterator<Item = &Arc<TableDef>> {
@@ -151,7 +156,7 @@ impl Reader {
 
     pub(crate) fn check_in_place(&self, table: &TableDef) -> Result<()> {
         let dir = self.connection().dir.table(&table.location);
-        if dir.exists()? { Ok(()) } else { Err(dir.missing_table(&table.name)) }
+        if dir.exists()? { Ok(()) } else { Err(self.explain(dir.missing_table(&table.name))) }
     }
 
     pub(crate) fn scan(

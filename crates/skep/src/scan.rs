@@ -136,7 +136,9 @@ impl Iterator for Scan {
 
     fn next(&mut self) -> Option<Self::Item> {
         let running = self.running.get_mut();
-        let next = running.as_mut()?.0.next();
+        let (batches, pin) = running.as_mut()?;
+        let explain = |error| pin.iter().fold(error, |error, pin| pin.explain(error));
+        let next = batches.next().map(|batch| batch.map_err(explain));
         running.take_if(|_| !matches!(next, Some(Ok(_))));
         next
     }

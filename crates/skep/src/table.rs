@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, SchemaRef};
 use skep_catalog::{add_columns, check_agrees, set_properties};
 use skep_core::{Format, Result, TableDef, TableId, bail};
+use skep_metastore::remote::Errand;
 use skep_reader::ScanRequest;
 use skep_txn::{CompactionKind, Scope};
 
@@ -169,7 +170,7 @@ impl Table {
         let snapshot = self.reader()?.snapshot(self.id)?;
         let mut paths = snapshot.partitions.into_iter().map(|partition| partition.path);
         let outcome = connection.publishing_around(&snapshot.table, || {
-            paths.try_for_each(|path| connection.upkeep.compact(self.id, path, kind))
+            paths.try_for_each(|path| connection.run_errand(Errand::Compact(self.id, path, kind)))
         });
         connection.wake_upkeep();
         outcome

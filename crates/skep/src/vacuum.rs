@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use skep_core::{DirKind, ErrorKind, Millis, Result, TableDef, TableId, bail, time_text};
+use skep_metastore::remote::Errand;
 use skep_txn::{Holder, Inventory, Scope};
 
 use crate::Table;
@@ -43,11 +44,12 @@ impl Connection {
             None if erases => Some(table.settings()?.delta.retention),
             retain => retain,
         };
-        let mut lag = self.vacuum_log(id, log_retention);
+        let vacuum_log = || self.run_errand(Errand::VacuumLog(id, log_retention)).err();
+        let mut lag = vacuum_log();
         let mut holders = self.clean_patiently(id, retain)?;
         // A compaction may have ended meanwhile.
         if erases && holders.contains_key(&Holder::DeltaLog) {
-            lag = self.vacuum_log(id, log_retention);
+            lag = vacuum_log();
             holders = self.clean_patiently(id, retain)?;
         }
         holders
@@ -97,7 +99,7 @@ impl Connection {
     ) -> Result<BTreeMap<Holder, usize>> {
         let deadline = Instant::now() + PATIENCE.min(self.options.lock_wait);
         loop {
-            self.upkeep.cleaner.vacuum(id, retain)?;
+            self.run_errand(Errand::Vacuum(id, retain))?;
             let holders = self.metastore.holders(id)?;
             let is_passing = |it: &Holder| {
                 matches!(it, Holder::Cleaner | Holder::Compaction(_) | Holder::Nobody)

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use arrow::datatypes::Schema;
 use skep_catalog::{parse_database_name, parse_table_name, rename};
-use skep_core::{Result, Storage};
+use skep_core::{Result, Storage, bail};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
+use skep_metastore::remote::{Errand, is_address};
 use skep_storage::LocalStorage;
 use skep_txn::Scope;
 
@@ -24,6 +25,31 @@ pub fn connect(path: impl AsRef<Path>) -> Result<Warehouse> {
     Options::new().connect(path)
 }
 
+/// The metastore at a path or an address, and the warehouse's directory.
+fn open_metastore(path: &str, options: &Options) -> Result<(Metastore, String)> {
+    let token = options.token.as_ref().map(|token| token.0.clone());
+    if is_address(path) {
+        let token = token.or_else(|| std::env::var("SKEP_TOKEN").ok().filter(|it| !it.is_empty()));
+        let metastore = Metastore::dial(path, token.as_deref())?;
+        let premises = metastore.premises()?;
+        let path = as_text(&premises.path)?.to_owned();
+        if !premises.is_in_sight() {
+            bail!(
+                Invalid,
+                "the server keeps its tables in {path}, which this machine does not share; \
+                 a warehouse for many machines needs a data root on S3"
+            );
+        }
+        return Ok((metastore, path));
+    } else if token.is_some() {
+        bail!(Invalid, "a token is only for a skep:// address, and {path} is a directory");
+    }
+    let path = LocalStorage.resolve(path)?;
+    let patience = options.lock_wait.clamp(LEAST_PATIENCE, MOST_PATIENCE);
+    let create = options.create && !options.read_only;
+    Ok((Metastore::open(Path::new(&path), create, patience)?, path))
+}
+
 /// A directory of databases and tables. Clones share one connection.
 ///
 /// A table's name is `table`, in the database `default`, or `database.table`. Case does not matter.
@@ -35,10 +61,7 @@ pub struct Warehouse {
 
 impl Warehouse {
     pub(crate) fn open(path: &Path, options: Options) -> Result<Self> {
-        let path = LocalStorage.resolve(as_text(path)?)?;
-        let patience = options.lock_wait.clamp(LEAST_PATIENCE, MOST_PATIENCE);
-        let create = options.create && !options.read_only;
-        let metastore = Metastore::open(Path::new(&path), create, patience)?;
+        let (metastore, path) = open_metastore(as_text(path)?, &options)?;
         let metastore = if options.read_only { metastore.read_only() } else { metastore };
         let dir = WarehouseDir::new(Arc::new(LocalStorage), path);
         Ok(Self { link: Connection::start(metastore, dir, options)? })
@@ -126,7 +149,7 @@ impl Warehouse {
 
     /// Runs all the compaction, publishing of Delta logs and cleaning that is due, and waits for it.
     pub fn maintain(&self) -> Result<()> {
-        self.link.connection()?.maintain()
+        self.link.connection()?.run_errand(Errand::Maintain)
     }
 
     /// Closes the connection for all its handles, after a small share of any compaction that is due,

@@ -16,6 +16,7 @@ mod ids;
 mod inspect;
 mod isolation;
 mod layout;
+mod leases;
 mod links;
 mod local;
 mod locks;

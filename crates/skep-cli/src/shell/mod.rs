@@ -28,13 +28,13 @@ const HELP: &str = r"A statement ends with ; and may take several lines. Try SHO
 The prompt names the current database, and has a * inside a transaction.";
 
 pub(crate) fn run(settings: &Settings, format: Format) -> Result<(), Failure> {
-    let path = settings.warehouse_path()?;
+    let path = settings.warehouse_path();
     // The editor asks it for names while a line is being typed.
     let session = RefCell::new(settings.session()?);
     messages::status(format!(
         "Skep {}, with the warehouse at {}. End a statement with ; or type help.",
         env!("CARGO_PKG_VERSION"),
-        std::path::absolute(&path).unwrap_or(path).display()
+        skep::internals::absolute(&path).unwrap_or(path).display()
     ));
     let outcome = Editor::new(&session).map_err(Failure::from).and_then(|editor| {
         Shell { session: &session, editor, format, script: Script::default(), entry: String::new() }

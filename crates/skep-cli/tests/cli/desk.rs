@@ -16,7 +16,8 @@ pub(crate) const ENDLESS: &str = "SELECT value FROM generate_series(1, 100000000
 impl Dir {
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = skep();
-        command.current_dir(self.root()).env_remove("SKEP_WAREHOUSE").args(arguments);
+        command.current_dir(self.root()).env_remove("SKEP_WAREHOUSE").env_remove("SKEP_TOKEN");
+        command.args(arguments);
         command
     }
 

@@ -18,6 +18,7 @@ mod odd_names;
 mod old_format;
 mod own_tables;
 mod scripts;
+mod serve;
 mod shell;
 mod stories;
 mod support;

@@ -63,15 +63,6 @@ fn the_option_wins_over_the_variable_and_that_over_the_default() {
 }
 
 #[test]
-fn a_served_warehouse_is_refused_by_name() {
-    let (dir, address) = (Dir::new(), "skep://metastore.invalid:1");
-    for command in [&["sql", "CREATE DATABASE d"][..], &["audit"], &["export", "t", "t.csv"]] {
-        dir.refuses(&[&["--warehouse", address], command].concat(), 1, &[address, "not supported"]);
-    }
-    assert!(dir.names_in("").is_empty());
-}
-
-#[test]
 fn a_second_process_shares_the_warehouse() {
     let dir = Dir::new();
     let mut first = dir.start(&["sql", "--format", "csv"]);

@@ -36,7 +36,7 @@ def connect(
     """Opens the warehouse in a directory. Any number of threads and processes can use it at once.
 
     Args:
-        path: The directory.
+        path: The directory, or the `skep://HOST:PORT` of a server.
         create: Whether to create the warehouse if there is none.
         read_only: Whether to refuse every change. Such a connection creates, compacts and cleans nothing.
         memory_limit: What joins, sorts and aggregates may hold before they spill to disk, in bytes or as in `"2GB"`.
@@ -45,12 +45,11 @@ def connect(
         background_compaction: Whether to compact and clean unasked. Otherwise call `Warehouse.maintain`.
         lock_wait: The seconds for which a write waits for an overwrite or DDL, and those for open writers, before a
             `ConflictError`. The default is 30.
-        token: For a shared metastore, which is not supported yet.
+        token: The token of the server at a `skep://` address. The default is `$SKEP_TOKEN`.
         storage_options: For object storage, which is not supported yet.
     """
-    if token is not None or storage_options:
-        option = "storage_options" if token is None else "token"
-        raise InvalidError(f"{option} is not supported: a warehouse is a directory on this machine")
+    if storage_options:
+        raise InvalidError("storage_options is not supported: a warehouse is a directory on this machine")
     if threads is not None and not 1 <= threads <= _MAX_THREADS:
         raise InvalidError(f"threads must be from 1 to {_MAX_THREADS}, not {threads}")
     if lock_wait is not None and not 0 <= lock_wait < 1e9:
@@ -62,9 +61,10 @@ def connect(
         "threads": threads or 0,
         "background_compaction": background_compaction,
         "lock_wait": None if lock_wait is None else datetime.timedelta(seconds=lock_wait),
+        "token": token,
     }
     path = os.path.expanduser(path)
-    return Warehouse(_native.connect(path, options), os.path.abspath(path))
+    return Warehouse(_native.connect(path, options), path if path.lower().startswith("skep://") else os.path.abspath(path))
 
 
 class Scope:

@@ -90,8 +90,12 @@ impl Scan {
             rows_left: self.limit.unwrap_or(usize::MAX),
             metrics: BaselineMetrics::new(&self.metrics, partition),
         };
-        let batches =
-            std::iter::from_fn(move || pass.next_batch().map_err(to_datafusion).transpose());
+        let batches = std::iter::from_fn(move || {
+            let next = pass.next_batch().transpose()?;
+            let explain =
+                |error| pass.scan.snapshot.iter().fold(error, |it, reader| reader.explain(it));
+            Some(next.map_err(explain).map_err(to_datafusion))
+        });
         Box::pin(RecordBatchStreamAdapter::new(
             self.schema.clone(),
             futures::stream::iter(batches.fuse()),

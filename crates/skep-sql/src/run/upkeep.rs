@@ -1,6 +1,7 @@
 //! COMPACT, OPTIMIZE, VACUUM, FSCK and REFRESH.
 
 use skep::CompactionKind;
+use skep::internals::Errand;
 use skep_core::{Millis, Result, TableKind};
 
 use super::{Run, check_transactional};
@@ -25,7 +26,7 @@ impl Run<'_> {
             partitions.try_for_each(|partition| {
                 self.progress.check()?;
                 match wait {
-                    true => connection.upkeep.compact(table.id, partition, kind),
+                    true => connection.run_errand(Errand::Compact(table.id, partition, kind)),
                     false => {
                         connection.metastore.enqueue(table.id, partition, kind, true).map(drop)
                     }

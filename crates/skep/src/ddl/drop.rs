@@ -7,6 +7,7 @@ use skep_core::{
     CatalogChange, Ownership, Result, TableDef, TableId, TableName, bail, error, fold_case,
 };
 use skep_layout::{Title, WarehouseDir};
+use skep_metastore::remote::Errand;
 use skep_txn::{DroppedTable, LockKind, Resource, Shelf};
 
 use crate::commit::Alone;
@@ -22,7 +23,7 @@ impl Connection {
     pub fn drop_table(self: &Arc<Self>, table: TableId, purge: bool) -> Result<()> {
         let (dropped, _) = self.run_alone(table, Alone::DDL, |txn| {
             txn.catalog.push(CatalogChange::DropTable { table, purge });
-            txn.table(table).inspect(|table| self.publish_before_drop(table))
+            txn.table(table).inspect(|table| self.try_errand(Errand::CompleteLog(table.id)))
         })?;
         self.forget_if_theirs(&dropped);
         self.clean_dropped([table]);
@@ -32,7 +33,7 @@ impl Connection {
     /// The tables are dropped whatever becomes of their files, and the cleaner will try again.
     pub fn clean_dropped(&self, tables: impl IntoIterator<Item = TableId>) {
         for table in tables {
-            if let Err(error) = self.upkeep.cleaner.clean_table(table) {
+            if let Err(error) = self.run_errand(Errand::Vacuum(table, None)) {
                 log::warn!("the table is dropped, but its files have yet to be seen to: {error}");
             }
         }
@@ -51,7 +52,7 @@ impl Connection {
         } else {
             Vec::new()
         };
-        tables.iter().for_each(|table| self.publish_before_drop(table));
+        tables.iter().for_each(|table| self.try_errand(Errand::CompleteLog(table.id)));
         let drops =
             tables.iter().map(|table| CatalogChange::DropTable { table: table.id, purge: false });
         txn.catalog.extend(drops.chain([CatalogChange::DropDatabase(name.into())]));

@@ -6,6 +6,7 @@ use std::path::Path;
 use skep_catalog::locations_for;
 use skep_core::{DatabaseDef, Result, TableDef, TableId, bail, error, is_within, overlap};
 use skep_layout::HIDDEN_DIR;
+use skep_metastore::remote::Errand;
 use skep_txn::{Site, Tenancy};
 
 use crate::connection::Connection;
@@ -106,7 +107,7 @@ impl Connection {
     /// Runs the cleaner where what is in the way may be garbage that is due to go.
     pub(crate) fn after_cleaning<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         attempt().or_else(|_| {
-            self.upkeep.cleaner.step().map(drop).unwrap_or_else(|error| log::warn!("{error}"));
+            self.try_errand(Errand::Clean);
             attempt()
         })
     }

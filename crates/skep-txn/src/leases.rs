@@ -1,0 +1,160 @@
+//! A session on another machine has no lock to show that it is alive, so it holds a *lease*.
+//!
+//! ```text
+//! held ── silence, lost records, or given up ──► lapsed ── an hour ──► ended
+//! ```
+//!
+//! Each call renews the lease. It is stored, so it outlives the process that owns the metastore. When
+//! it lapses, the session's transactions are aborted and its pins keep no files. Its client may only
+//! have been paused and may still be writing, so its files stay on record until the session ends.
+//!
+//! A power cut loses unsynced records, such as locks, while the client lives on. So a lease counts
+//! the batches that its calls have written, and the client shows the highest count that it was told.
+//! If the stored one is lower, the lease lapses.
+
+use serde::{Deserialize, Serialize};
+use skep_core::{Millis, Result};
+
+use crate::state::State;
+use crate::store::{Key, Space};
+use crate::{Manager, SessionId};
+
+const KEPT_AFTER_LAPSE: Millis = 3_600_000;
+pub(crate) const LAPSED: &str = "the client lost its lease on the server";
+
+/// What a client says of its lease with each call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Renewal {
+    /// For how long the client may now be silent.
+    pub length: Millis,
+    /// The highest [`Manager::lease_writes`] that it was told. With 0 it asks for a new lease.
+    pub seen: u64,
+    /// Earlier sessions of the same client, whose leases it gives up.
+    pub replaces: Vec<SessionId>,
+}
+
+/// How a lease stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It has been renewed.
+    Held,
+    /// It is lost, but the receipts of its calls are still there.
+    Lapsed,
+    /// Nothing is known of it or of its calls.
+    Unknown,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Lease {
+    pub(crate) session: SessionId,
+    length: Millis,
+    /// When it was last renewed, or when it lapsed.
+    since: Millis,
+    writes: u64,
+    has_lapsed: bool,
+}
+
+fn key(session: SessionId) -> Key {
+    Space::Lease.key().number(session.0)
+}
+
+impl Manager {
+    /// Renews a lease, or grants one.
+    pub fn renew_lease(&self, session: SessionId, renewal: &Renewal) -> Result<Standing> {
+        let Renewal { length, seen, ref replaces } = *renewal;
+        let standing = self.run_repeatable(|state| {
+            replaces.iter().for_each(|earlier| state.lapse(*earlier));
+            let writes = match state.leases.get(&session) {
+                Some(lease) if lease.has_lapsed || lease.writes < seen => {
+                    state.lapse(session);
+                    return Ok(Standing::Lapsed);
+                }
+                Some(lease) => lease.writes,
+                None if seen == 0 && !state.sessions.contains_key(&session) => 1,
+                None => return Ok(Standing::Unknown),
+            };
+            state.save_lease(Lease {
+                session,
+                length,
+                since: state.now,
+                writes,
+                has_lapsed: false,
+            });
+            state.sessions.insert(session, state.now);
+            Ok(Standing::Held)
+        });
+        if !replaces.is_empty() || standing == Ok(Standing::Lapsed) {
+            self.released.notify_all();
+        }
+        standing
+    }
+
+    /// How many batches the session's calls have written, counted from 1. `None` without a lease.
+    pub fn lease_writes(&self, session: SessionId) -> Result<Option<u64>> {
+        Ok(self.enter()?.leases.get(&session).map(|lease| lease.writes))
+    }
+
+    /// Starts every lease that is held afresh, since nobody could renew one while no server was running.
+    pub fn extend_leases(&self) -> Result<()> {
+        self.run(|state| {
+            for lease in state.leases.values_mut().filter(|lease| !lease.has_lapsed) {
+                lease.since = state.now;
+                state.store.put(key(lease.session), lease);
+            }
+            Ok(())
+        })
+    }
+
+    /// How many leases are held.
+    pub fn leases_held(&self) -> Result<usize> {
+        self.run(|state| Ok(state.leases.values().filter(|lease| !lease.has_lapsed).count()))
+    }
+}
+
+impl State {
+    /// A renewal is stored only now and then, or with the session's next write.
+    fn save_lease(&mut self, lease: Lease) {
+        let period = |lease: &Lease| lease.since / (lease.length / 8).max(1);
+        if self.leases.get(&lease.session).is_none_or(|old| period(old) != period(&lease)) {
+            self.store.put(key(lease.session), &lease);
+        }
+        self.leases.insert(lease.session, lease);
+    }
+
+    /// Counts the batch that is about to be written.
+    pub(crate) fn count_write_of(&mut self, session: SessionId) {
+        if let Some(lease) = self.leases.get_mut(&session).filter(|_| self.store.has_changes()) {
+            lease.writes += 1;
+            self.store.put(key(session), lease);
+        }
+    }
+
+    fn lapse(&mut self, session: SessionId) {
+        if let Some(lease) = self.leases.get_mut(&session).filter(|lease| !lease.has_lapsed) {
+            (lease.has_lapsed, lease.since) = (true, self.now);
+            self.store.put(key(session), lease);
+            self.disown(session, LAPSED);
+        }
+    }
+
+    pub(crate) fn time_out_leases(&mut self) {
+        let is_over = |lease: &&Lease| {
+            let allowed = if lease.has_lapsed { KEPT_AFTER_LAPSE } else { lease.length };
+            self.now.saturating_sub(lease.since) > allowed
+        };
+        let over = self.leases.values().filter(is_over).map(|it| (it.session, it.has_lapsed));
+        for (session, has_lapsed) in Vec::from_iter(over) {
+            if has_lapsed { self.end_session(session) } else { self.lapse(session) }
+        }
+    }
+
+    pub(crate) fn has_lapsed(&self, session: SessionId) -> bool {
+        self.leases.get(&session).is_some_and(|lease| lease.has_lapsed)
+    }
+
+    pub(crate) fn forget_lease(&mut self, session: SessionId) {
+        if self.leases.remove(&session).is_some() {
+            self.store.remove(key(session));
+        }
+    }
+}
