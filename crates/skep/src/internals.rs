@@ -19,7 +19,7 @@ pub use crate::commit::Alone;
 pub use crate::connection::Connection;
 pub use crate::ddl::{NewTable, define_plain};
 pub use crate::inspect::{DirReport, Inspection};
-pub use crate::reader::{Contents, Reader};
+pub use crate::reader::{Contents, Explainer, Reader};
 pub use crate::txn_state::TxnState;
 pub use crate::write::{Change, LostFile, NamedWrite, Statement, live_rows, write_result};
 use crate::{Commit, Frame, Options, Table, Transaction, Warehouse, WriteResult};

@@ -1,7 +1,7 @@
 //! A snapshot of the catalog and of the tables that it covers, with a transaction's own work on top.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use skep_core::{
     DirEntry, Error, PartitionDirs, PartitionPath, Result, TableDef, TableId, TableKind, TableName,
@@ -40,6 +40,17 @@ pub struct Reader {
     own: Arc<BTreeMap<TableId, OwnWork>>,
 }
 
+/// Knows of a snapshot without keeping it.
+#[derive(Clone, Default)]
+pub struct Explainer(Weak<Pin>);
+
+impl Explainer {
+    /// The error of a read, unless the true cause is that the snapshot is no longer held.
+    pub fn explain(&self, error: Error) -> Error {
+        self.0.upgrade().iter().fold(error, |error, pin| pin.explain(error))
+    }
+}
+
 /// A table as a reader sees it.
 pub enum Contents {
     /// The directories that commits have recorded.
@@ -76,9 +87,9 @@ impl Reader {
         &self.pin.connection
     }
 
-    /// The error of a read, unless the true cause is that the snapshot is no longer held.
-    pub fn explain(&self, error: Error) -> Error {
-        self.pin.explain(error)
+    /// What explains the errors of reads under this snapshot.
+    pub fn explainer(&self) -> Explainer {
+        Explainer(Arc::downgrade(&self.pin))
     }
 
     fn own_defs(&self) -> impl Iterator<Item = &Arc<TableDef>> {
@@ -156,7 +167,7 @@ impl Reader {
 
     pub(crate) fn check_in_place(&self, table: &TableDef) -> Result<()> {
         let dir = self.connection().dir.table(&table.location);
-        if dir.exists()? { Ok(()) } else { Err(self.explain(dir.missing_table(&table.name))) }
+        if dir.exists()? { Ok(()) } else { Err(self.pin.explain(dir.missing_table(&table.name))) }
     }
 
     pub(crate) fn scan(

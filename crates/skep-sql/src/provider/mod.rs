@@ -135,9 +135,9 @@ impl TableProvider for SkepTable {
         let rows = plan.splits.iter().map(|split| split.stored_rows()).sum();
         let sharers =
             if rows < ROWS_WORTH_SHARING { 1 } else { state.config().target_partitions() };
-        let (name, snapshot) = match &self.origin {
+        let (name, reader) = match &self.origin {
             Origin::Snapshot(reader) | Origin::History(reader, _) => {
-                (self.table.name.to_string(), self.scans_hold_snapshot.then(|| reader.clone()))
+                (self.table.name.to_string(), Some(reader))
             }
             Origin::Path(root) => (root.clone(), None),
         };
@@ -155,7 +155,8 @@ impl TableProvider for SkepTable {
             plan: Arc::new(plan),
             limit,
             progress: self.progress.clone(),
-            snapshot,
+            snapshot: reader.filter(|_| self.scans_hold_snapshot).cloned(),
+            explainer: reader.map(Reader::explainer).unwrap_or_default(),
             metrics: Default::default(),
         }))
     }

@@ -18,7 +18,7 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSe
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, Partitioning};
 use itertools::Itertools;
-use skep::internals::Reader;
+use skep::internals::{Explainer, Reader};
 use skep_reader::{BatchIter, ScanPlan};
 
 use crate::control::Progress;
@@ -36,6 +36,7 @@ pub(super) struct Scan {
     pub(super) statistics: Arc<Statistics>,
     pub(super) progress: Arc<Progress>,
     pub(super) snapshot: Option<Reader>,
+    pub(super) explainer: Explainer,
     pub(super) metrics: ExecutionPlanMetricsSet,
 }
 
@@ -92,9 +93,7 @@ impl Scan {
         };
         let batches = std::iter::from_fn(move || {
             let next = pass.next_batch().transpose()?;
-            let explain =
-                |error| pass.scan.snapshot.iter().fold(error, |it, reader| reader.explain(it));
-            Some(next.map_err(explain).map_err(to_datafusion))
+            Some(next.map_err(|error| to_datafusion(pass.scan.explainer.explain(error))))
         });
         Box::pin(RecordBatchStreamAdapter::new(
             self.schema.clone(),

@@ -98,7 +98,7 @@ fn a_client_that_lost_its_lease_is_told_so() {
     let proxy = Proxy::to(&server);
     let client = connect(&proxy.url).unwrap();
     let table = table(&client, &[1]);
-    (2..9).for_each(|id| drop(table.append(rows(&[id])).unwrap()));
+    (2..9).for_each(|id| _ = table.append(rows(&[id])).unwrap());
     let (scan, writer) = (table.scan().read().unwrap(), client.transaction().unwrap());
     let query = skep_sql::Session::new(&client).unwrap().query("SELECT * FROM t").unwrap();
     let (reader, written) = (client.transaction().unwrap(), writer.table("t").unwrap());

@@ -48,7 +48,7 @@ fn the_server_compacts_and_cleans_for_its_clients() {
     let dir = Dir::new();
     let server = Server::start(&dir, &[]);
     let table = table(&connect(&server.url()).unwrap(), &[0]);
-    (1..40).for_each(|id| drop(table.append(rows(&[id])).unwrap()));
+    (1..40).for_each(|id| _ = table.append(rows(&[id])).unwrap());
     until(|| dir.names_in("warehouse/default.db/t").len() < 20);
     assert_eq!(ids(&table), Vec::from_iter(0..40));
 }
