@@ -1,10 +1,10 @@
 //! A snapshot of the catalog and of the tables that it covers, with a transaction's own work on top.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use skep_core::{
-    DirEntry, PartitionDirs, PartitionPath, Result, TableDef, TableId, TableKind, TableName,
+    DirEntry, Error, PartitionDirs, PartitionPath, Result, TableDef, TableId, TableKind, TableName,
     TableSnapshot, ValidTxnList, ValidWriteIdList, bail,
 };
 use skep_delta::ForeignVersion;
@@ -39,6 +39,17 @@ impl OwnWork {
 pub struct Reader {
     pub(crate) pin: Arc<Pin>,
     own: Arc<BTreeMap<TableId, OwnWork>>,
+}
+
+/// Knows of a snapshot without keeping it.
+#[derive(Clone, Default)]
+pub struct Explainer(Weak<Pin>);
+
+impl Explainer {
+    /// The error of a read, unless the true cause is that the snapshot is no longer held.
+    pub fn explain(&self, error: Error) -> Error {
+        self.0.upgrade().iter().fold(error, |error, pin| pin.explain(error))
+    }
 }
 
 /// A table as a reader sees it.
@@ -77,6 +88,11 @@ impl Reader {
     /// The connection that it reads through.
     pub fn connection(&self) -> &Arc<Connection> {
         &self.pin.connection
+    }
+
+    /// What explains the errors of reads under this snapshot.
+    pub fn explainer(&self) -> Explainer {
+        Explainer(Arc::downgrade(&self.pin))
     }
 
     fn own_defs(&self) -> impl Iterator<Item = &Arc<TableDef>> {
@@ -155,7 +171,7 @@ impl Reader {
 
     pub(crate) fn check_in_place(&self, table: &TableDef) -> Result<()> {
         let dir = self.connection().dir.table(&table.location);
-        if dir.exists()? { Ok(()) } else { Err(dir.missing_table(&table.name)) }
+        if dir.exists()? { Ok(()) } else { Err(self.pin.explain(dir.missing_table(&table.name))) }
     }
 
     pub(crate) fn scan(
