@@ -22,6 +22,8 @@ use crate::stored_ids;
 /// The top-level columns of a full ACID ORC file.
 pub const EVENT_COLUMNS: [&str; 6] =
     ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"];
+/// The key by which a Parquet footer tells Hive 4 that old dates are Gregorian. It assumes Julian.
+pub const PROLEPTIC_DATES_KEY: &str = "writer.date.proleptic";
 const INSERT_EVENT: i32 = 0;
 const DELETE_EVENT: i32 = 2;
 
@@ -89,6 +91,10 @@ impl ParquetEncoder {
                 Codec::Zstd => Compression::ZSTD(Default::default()),
             })
             .set_max_row_group_row_count(None)
+            .set_key_value_metadata(Some(vec![KeyValue::new(
+                PROLEPTIC_DATES_KEY.into(),
+                "true".to_owned(),
+            )]))
             // Names list and map levels as the Parquet specification does.
             .set_coerce_types(true);
         let fields: Vec<_> = if deletes {

@@ -23,7 +23,7 @@ mod warehouse_dir;
 pub use bucket_hash::check_hashable;
 pub use conform::{conform, conform_batch, conform_plain, conform_stored, match_columns};
 pub use deletes::{DeletedRows, write_delete_events};
-pub use encoder::{EVENT_COLUMNS, from_orc, from_parquet};
+pub use encoder::{EVENT_COLUMNS, PROLEPTIC_DATES_KEY, from_orc, from_parquet};
 pub use file_writer::{Content, FileWriter};
 pub use inserts::{InsertTask, Inserter};
 pub use outputs::{OutputDirs, staging_name};

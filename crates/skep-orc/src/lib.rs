@@ -44,6 +44,7 @@ pub use error::{Error, Result};
 pub use read::{Bound, ReadOptions, Reader, Statistics, StripeReader};
 pub use schema::{CHAR_LENGTH_KEY, Timestamps, VARCHAR_LENGTH_KEY};
 pub use source::Source;
+pub use time::{Zone, rebase_hybrid_day};
 pub use write::{Writer, WriterOptions};
 
 const MAGIC: &str = "ORC";

@@ -11,7 +11,7 @@
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::{OffsetComponents, Tz};
 
-use crate::error::{Result, corrupt, invalid, unsupported};
+use crate::error::{Error, Result, corrupt, invalid, unsupported};
 
 pub(crate) const NANOS_PER_SECOND: i64 = 1_000_000_000;
 pub(crate) const NANOS_PER_MILLI: i64 = 1_000_000;
@@ -46,26 +46,66 @@ pub(crate) fn encode(seconds: i64, nanos: i64) -> Result<(i64, i64)> {
     Ok((seconds + i64::from(is_late) - START_OF_2015, packed))
 }
 
+/// A writer's time zone, by the name that Java gives it.
+#[derive(Clone, Copy, Debug)]
+pub struct Zone(Rules);
+
+#[derive(Clone, Copy, Debug)]
+enum Rules {
+    Fixed(i64),
+    Listed { zone: Tz, is_old_java: bool },
+}
+
+impl Zone {
+    /// `is_old_java` says that the writer used `java.util.TimeZone`, which knows no history before
+    /// 1900 and uses today's standard time for it.
+    pub fn named(name: &str, is_old_java: bool) -> Result<Self> {
+        let listed = || Some(Rules::Listed { zone: name.parse().ok()?, is_old_java });
+        let rules = fixed_offset(name).map(Rules::Fixed).or_else(listed);
+        rules.map(Self).ok_or_else(|| unknown_zone(name))
+    }
+
+    /// The seconds by which its clocks were ahead of UTC, at a time in seconds since 1970. `None`
+    /// if that is hundreds of thousands of years off.
+    pub fn offset_at(&self, instant: i64) -> Option<i64> {
+        match self.0 {
+            Rules::Fixed(offset) => Some(offset),
+            Rules::Listed { zone, is_old_java: true } if instant < START_OF_1900 => {
+                let latest = NaiveDate::from_yo_opt(LAST_LISTED_YEAR, 1)?;
+                Some(zone.offset_from_utc_date(&latest).base_utc_offset().num_seconds())
+            }
+            Rules::Listed { zone, .. } => {
+                let time = in_listed_year(DateTime::from_timestamp(instant, 0)?.naive_utc())?;
+                Some(zone.offset_from_utc_datetime(&time).fix().local_minus_utc().into())
+            }
+        }
+    }
+}
+
+fn unknown_zone(name: &str) -> Error {
+    unsupported(format!("writer time zone {name:?}"))
+}
+
 /// What the writer's clock showed for the timestamps that it stored.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Clock {
-    /// `None` if the offset from UTC never changes.
-    zone: Option<Tz>,
+    zone: Zone,
     offset_in_2015: i64,
-    is_java: bool,
 }
 
 impl Clock {
-    pub(crate) const UTC: Self = Self { zone: None, offset_in_2015: 0, is_java: false };
+    pub(crate) const UTC: Self = Self { zone: Zone(Rules::Fixed(0)), offset_in_2015: 0 };
 
     pub(crate) fn in_zone(name: &str, is_java: bool) -> Result<Self> {
-        if let Some(offset_in_2015) = fixed_offset(name) {
-            return Ok(Self { offset_in_2015, ..Self::UTC });
-        }
-        let unknown = || unsupported(format!("writer time zone {name:?}"));
-        let zone: Tz = name.parse().map_err(|_| unknown())?;
-        let start = zone.with_ymd_and_hms(2015, 1, 1, 0, 0, 0).earliest().ok_or_else(unknown)?;
-        Ok(Self { zone: Some(zone), offset_in_2015: START_OF_2015 - start.timestamp(), is_java })
+        let zone = Zone::named(name, is_java)?;
+        let offset_in_2015 = match zone.0 {
+            Rules::Fixed(offset) => offset,
+            Rules::Listed { zone, .. } => {
+                let start = zone.with_ymd_and_hms(2015, 1, 1, 0, 0, 0).earliest();
+                START_OF_2015 - start.ok_or_else(|| unknown_zone(name))?.timestamp()
+            }
+        };
+        Ok(Self { zone, offset_in_2015 })
     }
 
     /// Seconds since the clock showed 1970, and nanoseconds.
@@ -79,21 +119,8 @@ impl Clock {
         }
         let mut instant = seconds + START_OF_2015 - self.offset_in_2015;
         instant -= i64::from(instant < 0 && nanos >= NANOS_PER_MILLI);
-        let offset = match self.zone {
-            None => Some(self.offset_in_2015),
-            Some(zone) => self.offset_at(zone, instant),
-        };
+        let offset = self.zone.offset_at(instant);
         Ok((instant + offset.ok_or_else(|| corrupt("a timestamp is out of range"))?, nanos))
-    }
-
-    fn offset_at(&self, zone: Tz, instant: i64) -> Option<i64> {
-        // `java.util.TimeZone` knows no history before 1900 and uses today's standard time.
-        if self.is_java && instant < START_OF_1900 {
-            let latest = NaiveDate::from_yo_opt(LAST_LISTED_YEAR, 1)?;
-            return Some(zone.offset_from_utc_date(&latest).base_utc_offset().num_seconds());
-        }
-        let time = in_listed_year(DateTime::from_timestamp(instant, 0)?.naive_utc())?;
-        Some(zone.offset_from_utc_datetime(&time).fix().local_minus_utc().into())
     }
 }
 
@@ -107,12 +134,12 @@ fn in_listed_year(time: NaiveDateTime) -> Option<NaiveDateTime> {
     candidates.find(|candidate| candidate.weekday() == time.weekday())
 }
 
-/// The offset of UTC under its usual names, or of a name like Java's `GMT+05:30`.
+/// The offset of UTC under its usual names, or of a name like Java's `GMT+05:30` or `-05:00`.
 fn fixed_offset(name: &str) -> Option<i64> {
-    if matches!(name, "" | "UTC" | "GMT" | "Etc/UTC") {
+    if matches!(name, "" | "Z" | "UTC" | "GMT" | "Etc/UTC") {
         return Some(0);
     }
-    let (sign, time) = name.strip_prefix("GMT")?.split_at_checked(1)?;
+    let (sign, time) = name.strip_prefix("GMT").unwrap_or(name).split_at_checked(1)?;
     let (hours, minutes) = time.split_once(':')?;
     let minutes =
         i64::from(hours.parse::<u8>().ok()?) * 60 + i64::from(minutes.parse::<u8>().ok()?);
@@ -125,7 +152,7 @@ fn fixed_offset(name: &str) -> Option<i64> {
 
 /// The proleptic Gregorian day with the year, month and day that `day` has in the hybrid calendar,
 /// which is Julian until October 1582.
-pub(crate) fn rebase_hybrid_day(day: i64) -> i64 {
+pub fn rebase_hybrid_day(day: i64) -> i64 {
     if day >= FIRST_GREGORIAN_DAY {
         return day;
     }

@@ -17,6 +17,7 @@ mod library;
 mod odd_names;
 mod old_format;
 mod own_tables;
+mod real_hive;
 mod scripts;
 mod serve;
 mod shell;

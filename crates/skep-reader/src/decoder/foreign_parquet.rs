@@ -18,13 +18,10 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use skep_core::{Column, ReadFile, Result, RowIdRuns, bail, error};
 use skep_layout::{from_parquet, stored_ids};
 
+use super::hive_times::HiveTimes;
 use super::{BATCH_ROWS, Decoder, ParquetDecoder, map_leaves};
 use crate::BatchIter;
 use crate::filter::ColumnRange;
-
-/// Hive converts an INT96 from this zone to UTC before it stores it.
-const WRITER_ZONE_KEY: &str = "writer.time.zone";
-const UTC_NAMES: [&str; 6] = ["UTC", "GMT", "Z", "Etc/UTC", "Etc/GMT", "Universal"];
 
 pub(crate) struct ForeignParquetDecoder(ParquetDecoder);
 
@@ -89,7 +86,12 @@ impl ForeignParquetDecoder {
                         && column.statistics().is_some_and(|known| !known.is_min_max_deprecated())
                 }
             };
-            is_believed.then(|| self.0.stored_range(chunk, index)).transpose()
+            if !is_believed {
+                return Ok(None);
+            }
+            let (range, times) = (self.0.stored_range(chunk, index)?, HiveTimes::of(&self.0));
+            let (min, max) = (times.restore(&range.min)?, times.restore(&range.max)?);
+            Ok(Some(ColumnRange { min, max, ..range }))
         })
     }
 
@@ -104,8 +106,6 @@ impl ForeignParquetDecoder {
         Ok(())
     }
 
-    /// A time that was converted from another zone is not what the writer's clock showed, so it is
-    /// returned as the instant that it is.
     fn retype_int96(&mut self) -> Result<()> {
         let footer = &self.0.footer;
         let leaves = footer.parquet_schema().columns().iter();
@@ -113,9 +113,7 @@ impl ForeignParquetDecoder {
         if !is_int96.clone().any(|is_int96| is_int96) {
             return Ok(());
         }
-        let converted =
-            self.0.footer_value(WRITER_ZONE_KEY).filter(|zone| !UTC_NAMES.contains(zone));
-        let micros = DataType::Timestamp(TimeUnit::Microsecond, converted.map(|_| "UTC".into()));
+        let micros = DataType::Timestamp(TimeUnit::Microsecond, None);
         let mut retype = |leaf: Field| match is_int96.next() {
             Some(true) => leaf.with_data_type(micros.clone()),
             _ => leaf,
@@ -194,7 +192,7 @@ impl Decoder for ForeignParquetDecoder {
     ) -> Result<BatchIter> {
         caught_batches(|| {
             self.check_int96(chunk, indices)?;
-            self.0.read(chunk, indices, keep)
+            Ok(HiveTimes::of(&self.0).restore_all(self.0.read(chunk, indices, keep)?))
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod dictionary;
 mod foreign_parquet;
+mod hive_times;
 mod mapped;
 mod orc;
 mod parquet;
