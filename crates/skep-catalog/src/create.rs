@@ -329,7 +329,7 @@ fn bucketing(
         if table.partition_by.contains(&column.id) {
             bail!(Invalid, "cannot bucket by '{}', because it is a partition column", column.name);
         }
-        check_hashable(&column.ty)
+        check_hashable(&column.ty, version)
             .map_err(|why| why.context(format!("cannot bucket by '{}'", column.name)))
     })?;
     Ok(Bucketing { columns, buckets: buckets as u16, version })

@@ -9,11 +9,18 @@ use skep_core::BucketingVersion::{self, V1, V2};
 use skep_core::{Bucketing, Column, Result, Type, bail};
 
 /// Refuses a type whose hash depends on Hive's objects in memory.
-pub fn check_hashable(ty: &Type) -> Result<()> {
+pub fn check_hashable(ty: &Type, version: BucketingVersion) -> Result<()> {
     if matches!(ty, Type::Decimal { .. } | Type::Timestamp | Type::TimestampWithLocalTimeZone) {
         bail!(Invalid, "Hive's bucket hash of a {ty} cannot be reproduced");
     }
-    ty.children().into_iter().try_for_each(|child| check_hashable(&child.ty))
+    // Version 2 hashes the whole buffer that holds the value, with whatever lies after it.
+    if *ty == Type::Binary && version == V2 {
+        bail!(
+            Invalid,
+            "Hive's bucket hash of a {ty} cannot be reproduced unless 'bucketing_version'='1'"
+        );
+    }
+    ty.children().into_iter().try_for_each(|child| check_hashable(&child.ty, version))
 }
 
 /// The bucket of `row`. The arrays must have their columns' types.
@@ -179,6 +186,14 @@ mod tests {
         let map = MapArray::new_from_strings(["key", "key2", "key3"].into_iter(), &values, &[0, 3])
             .unwrap();
         assert_eq!(both(map), [(127880789, -1910999650)]);
+    }
+
+    #[test]
+    fn binary_is_hashed_only_by_version_1() {
+        let values = BinaryArray::from(vec![&[0xff, 0x80][..]]);
+        assert_eq!(hash(&Type::Binary, &values, 0, V1), 802);
+        assert_eq!(check_hashable(&Type::Binary, V1), Ok(()));
+        assert!(check_hashable(&Type::Binary, V2).is_err());
     }
 
     #[test]

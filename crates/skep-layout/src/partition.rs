@@ -107,9 +107,14 @@ fn value_name(ty: &Type, values: &dyn Array, row: usize) -> Result<String> {
     Ok(match ty {
         Type::Timestamp => escape(shortest()),
         Type::TimestampWithLocalTimeZone => escape(shortest()) + UTC_SUFFIX,
-        _ if text == NULL_VALUE => text.replacen('_', "%5F", 1),
-        _ => escape(&text),
+        Type::Decimal { scale: 1.., .. } => shortest().into(),
+        &Type::Char(length) => string_name(&format!("{text:<0$}", length as usize)),
+        _ => string_name(&text),
     })
+}
+
+fn string_name(text: &str) -> String {
+    if text == NULL_VALUE { text.replacen('_', "%5F", 1) } else { escape(text) }
 }
 
 /// The values of `column`, which is the partition column at `depth`, in each of `paths`.
@@ -123,10 +128,12 @@ pub fn values_of<'a>(
         let (_, value) = name.ok_or_else(|| {
             error!(Damaged, "partition '{path}' has no value for '{}'", column.name)
         })?;
-        let zoned = value
-            .strip_suffix(UTC_SUFFIX)
-            .filter(|_| column.ty == Type::TimestampWithLocalTimeZone);
-        Ok((value != NULL_VALUE).then(|| unescape(zoned.unwrap_or(value))))
+        let bare = match column.ty {
+            Type::TimestampWithLocalTimeZone => value.strip_suffix(UTC_SUFFIX).unwrap_or(value),
+            Type::Char(_) => value.trim_end_matches(' '),
+            _ => value,
+        };
+        Ok((value != NULL_VALUE).then(|| unescape(bare)))
     });
     let texts = texts.collect::<Result<StringArray>>()?;
     let strict = CastOptions { safe: false, ..CastOptions::default() };
@@ -138,6 +145,7 @@ pub fn values_of<'a>(
 
 #[cfg(test)]
 mod tests {
+    use std::slice;
     use std::sync::Arc;
 
     use arrow::array::{Decimal128Array, TimestampMicrosecondArray};
@@ -192,7 +200,22 @@ mod tests {
             round_trip(Arc::new(times.with_timezone("UTC")))[0],
             "zone=1970-01-01 00%3A00%3A00 UTC"
         );
-        let decimals = Decimal128Array::from(vec![-150]).with_precision_and_scale(5, 2).unwrap();
-        assert_eq!(round_trip(Arc::new(decimals)), ["zone=-1.50"]);
+        let decimals = Decimal128Array::from(vec![-150, 10_000, 0]);
+        let spell = |scale| {
+            round_trip(Arc::new(decimals.clone().with_precision_and_scale(5, scale).unwrap()))
+        };
+        assert_eq!(spell(2), ["zone=-1.5", "zone=100", "zone=0"]);
+        assert_eq!(spell(0), ["zone=-150", "zone=10000", "zone=0"]);
+    }
+
+    #[test]
+    fn a_char_is_padded_as_in_hive() {
+        let values: ArrayRef = Arc::new(StringArray::from(vec!["é/", "", "abcd"]));
+        let column =
+            Column { id: 1, name: "c".into(), ty: Type::Char(4), nullable: true, comment: None };
+        let paths = ["c=é%2F  ", "c=    ", "c=abcd"];
+        let path = |row| path_of(slice::from_ref(&column), slice::from_ref(&values), row).unwrap();
+        assert_eq!([0, 1, 2].map(path), paths);
+        assert_eq!(&values_of(&column, 0, paths).unwrap(), &values);
     }
 }
