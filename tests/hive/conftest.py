@@ -1,8 +1,12 @@
 import itertools
 
 import pytest
+
+pytest.register_assert_rewrite("tables")
+
 from harness import RELEASES, Hive
 from program import Skep
+from tables import HiveTable
 
 DATABASES = itertools.count()
 
@@ -29,3 +33,14 @@ def db(hive):
 @pytest.fixture
 def skep(tmp_path):
     return Skep(tmp_path / "warehouse")
+
+
+@pytest.fixture
+def create(hive, db, skep):
+    """Creates a table in Hive from the text that follows its name."""
+
+    def create(definition, name="t"):
+        hive.sql(f"CREATE TABLE {name} {definition}")
+        return HiveTable(hive, skep, f"{db}.{name}", has_ids="insert_only" not in definition)
+
+    return create

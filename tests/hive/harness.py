@@ -71,7 +71,7 @@ def site(release: str, home: Path) -> Settings:
         "tez.local.mode.without.network": True,
         "tez.ignore.lib.uris": True,
         "tez.runtime.optimize.local.fetch": True,
-        "tez.runtime.io.sort.mb": 8,
+        "tez.runtime.io.sort.mb": 32,
         "tez.am.tez-ui.webservice.enable": False,
         "tez.session.am.dag.submit.timeout.secs": -1,
         "tez.dag.recovery.enabled": False,

@@ -7,6 +7,7 @@ import org.apache.hadoop.hive.metastore.RetryingHMSHandler;
 import org.apache.hadoop.hive.ql.Driver;
 import org.apache.hadoop.hive.ql.QueryState;
 import org.apache.hadoop.hive.ql.processors.CommandProcessorResponse;
+import org.apache.hadoop.hive.ql.session.SessionState;
 
 /** The calls that differ between releases, as Hive 3.1.3 has them. */
 final class Release {
@@ -23,11 +24,16 @@ final class Release {
     }
   }
 
-  static <Role extends Thread & MetaStoreThread> void runOnce(Role role, HiveConf conf) throws Exception {
+  /** Compacting an insert-only table runs queries, for which this release's Worker starts no session itself. */
+  static <Role extends Runnable & MetaStoreThread> void runOnce(Role role, HiveConf conf) throws Exception {
     role.setConf(conf);
     role.init(new AtomicBoolean(true), new AtomicBoolean());
-    role.start();
-    role.join();
+    Thread thread = new Thread(() -> {
+      SessionState.start(conf);
+      role.run();
+    });
+    thread.start();
+    thread.join();
   }
 
   static IHMSHandler handler(HiveConf conf) throws Exception {
