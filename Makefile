@@ -37,10 +37,18 @@ test-spark: setup
 	python=$$(scripts/spark-env.sh) && SKEP_SPARK_PYTHON=$$python cargo test $(CARGO_FLAGS) --test sql delta::spark
 
 ## Tests Skep against real Hive 4.1.0 and 3.1.3, which it fetches. HIVE_FLAGS go to pytest, as in `-k 4.1.0`.
-.PHONY: test-hive
+.PHONY: test-hive hive-fixtures hive-bench
 test-hive: setup
 	cargo build $(CARGO_FLAGS) --bin skep
 	scripts/pytest.sh tests/hive $(HIVE_FLAGS)
+
+## Has real Hive make the tables in tests/hive/fixtures again, which `make test` reads with no Java.
+hive-fixtures:
+	SKEP_STORE_HIVE_FIXTURES=1 $(MAKE) test-hive HIVE_FLAGS='-k hive_writes'
+
+## Times scans of a changed ORC lineitem against Hive's vectorized reader. Run nothing else meanwhile.
+hive-bench: setup
+	cargo bench $(CARGO_FLAGS) --bench hive
 
 ## Checks formatting and runs the linters.
 lint: setup lint-python

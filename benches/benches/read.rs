@@ -14,7 +14,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use skep::{Format, Options, Table, TableOptions, Warehouse};
-use skep_benches::{FORMATS, Result, change, delete, drain, lineitem, load};
+use skep_benches::{FORMATS, Result, change, delete, drain, lineitem, load, median};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -153,11 +153,6 @@ fn cases(dir: &Path, format: Format) -> Result<Vec<Case>> {
         cases.push(scan_case(format!("{name}, 2 threads"), two_threads.table(name)?)?);
     }
     Ok(cases)
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 fn print_ratios(format: &str, cases: &[Case]) {

@@ -14,7 +14,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use skep::{Frame, TableOptions};
-use skep_benches::{Result, load, queries, setting};
+use skep_benches::{Result, load, median, queries, setting};
 use skep_sql::datafusion::common::DFSchema;
 use skep_sql::datafusion::prelude::SessionContext;
 use skep_sql::{Output, Session};
@@ -169,11 +169,6 @@ fn save(path: &Path, query: &str, answer: &[RecordBatch]) -> Result<()> {
     }
     std::fs::write(path.with_extension("sql"), query)?;
     Ok(std::fs::write(path.with_extension("answer"), lines)?)
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2.0
 }
 
 fn print_times(title: &str, times: Vec<[Vec<f64>; 2]>, target: f64) {

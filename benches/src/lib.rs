@@ -32,6 +32,12 @@ pub fn setting<T: FromStr>(name: &str, default: T) -> Result<T> {
     std::env::var(name).map_or(Ok(default), parse)
 }
 
+/// The middle value, or the mean of the two in the middle.
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}
+
 /// Lineitem at the scale in `SKEP_BENCH_SCALE`, or else 1, generated as it is read.
 pub fn lineitem() -> Result<Frame<'static>> {
     let scale = setting("SKEP_BENCH_SCALE", 1.0)?;
