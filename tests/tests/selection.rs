@@ -58,8 +58,9 @@ fn compaction_output(
 ) -> Value {
     let name = TableName { database: "default".into(), table: "t".into() };
     let table = TableDef { id: TableId(1), ..TableDef::new(name, Vec::new()) };
-    let entry =
-        |name| Arc::new(DirEntry { name, compacted_by: name.visibility, files: Vec::new() });
+    let entry = |name| {
+        Arc::new(DirEntry { name, compacted_by: name.visibility, files: Vec::new(), adopted: None })
+    };
     let dirs = unit.dirs.iter().map(Candidate::dir_name).map(entry).collect();
     let (txn, partitions) =
         (txns.high_watermark(), vec![PartitionDirs { path: String::new(), dirs }]);

@@ -83,6 +83,7 @@ pub fn define_replacement(old: &TableDef, schema: &Schema, spec: &TableSpec) -> 
                 .map(|(key, value)| (key.clone(), value.clone())),
         );
     }
+    new.uncommitted_at_adoption.clone_from(&old.uncommitted_at_adoption);
     Ok(TableDef { id: old.id, location: old.location.clone(), ownership: old.ownership, ..new })
 }
 

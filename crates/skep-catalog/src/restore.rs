@@ -7,7 +7,8 @@ use skep_core::{Bucketing, Column, Result, TableDef, fold_case};
 use crate::create::check_properties;
 
 /// Properties that say what may be removed. An old value must not come back unasked.
-const KEPT_PROPERTIES: [&str; 2] = ["skep.history.retention", "external.table.purge"];
+const KEPT_PROPERTIES: [&str; 3] =
+    ["skep.history.retention", "skep.clean.adopted", "external.table.purge"];
 
 /// `table` with the columns and the layout of `old`, or `None` if it has them. As in a table that is
 /// replaced, the columns are new ones, so all its rows must be written again.

@@ -6,6 +6,7 @@ use clap::Args;
 use skep::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use skep::arrow::datatypes::{DataType, Schema};
 
+use crate::adopt::mapping;
 use crate::failure::Failure;
 use crate::messages;
 use crate::output::{self, Format, Stdout};
@@ -15,8 +16,16 @@ use crate::progress::{Progress, Tally};
 #[derive(Args)]
 #[command(after_help = output::VALUES_HELP)]
 pub(crate) struct Cat {
-    /// The table's directory. Partition columns are printed last
+    /// The table's directory, or with --metastore its name. Partition columns are printed last
     dir: PathBuf,
+
+    /// The Hive Metastore that gives the table's columns, partitions and snapshot
+    #[arg(long, value_name = "thrift://HOST:PORT", conflicts_with = "valid_write_ids")]
+    metastore: Option<String>,
+
+    /// Look under NEW for what the metastore has under OLD. May be repeated
+    #[arg(long, value_name = "OLD=NEW", value_parser = mapping, requires = "metastore")]
+    map_location: Vec<(String, String)>,
 
     /// The snapshot to read, as TABLE:WATERMARK:LOWEST_OPEN:OPEN,…:ABORTED,… Without it, every write
     /// found is assumed committed
@@ -38,6 +47,11 @@ impl Cat {
         if let Some(list) = &self.valid_write_ids {
             builder = builder.valid_write_ids(list);
         }
+        if let Some(uri) = &self.metastore {
+            builder = builder.metastore(uri);
+        }
+        builder =
+            self.map_location.iter().fold(builder, |it, (old, new)| it.map_location(old, new));
         let scan = if self.row_ids { builder.row_ids() } else { builder }.read()?;
         if let Some(assumption) = scan.assumption() {
             messages::note(assumption);

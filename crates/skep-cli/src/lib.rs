@@ -2,6 +2,7 @@
 //!
 //! It is a library only so that the Python package can hold it too, and has no interface to depend on.
 
+mod adopt;
 mod audit;
 mod backup;
 mod cat;
@@ -64,6 +65,7 @@ enum Command {
     /// Run all the compaction and cleaning that is due, then exit
     Maintain,
     Cat(cat::Cat),
+    Adopt(Box<adopt::Adopt>),
     /// Print a script that completes skep's commands and options
     #[command(after_help = "Example:\n  source <(skep completions bash)")]
     Completions {
@@ -84,6 +86,7 @@ impl Command {
             Self::Backup(backup) => backup.run(settings),
             Self::Maintain => maintain::run(settings),
             Self::Cat(cat) => cat.run(),
+            Self::Adopt(adopt) => adopt.run(settings),
             Self::Completions { shell } => {
                 // The generator panics if it cannot write.
                 let mut script = Vec::new();

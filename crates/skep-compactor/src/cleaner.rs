@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use parking_lot::Mutex;
-use skep_core::{DirName, Millis, PartitionPath, Result, TableId, join};
+use skep_core::{AdoptedDir, DirName, Millis, PartitionPath, Result, TableId, join};
 use skep_layout::{TableDir, WarehouseDir, partition, staging_name};
 use skep_metastore::Metastore;
 use skep_txn::{AbortedWrites, Cleaned, Garbage};
@@ -58,6 +58,12 @@ impl Cleaner {
             }
             for path in names.iter().map(|name| join(&partition, name)) {
                 paths.extend(dir.storage().exists(&dir.path_of(&path))?.then_some(path));
+            }
+        }
+        for path in doomed_adopted(&garbage).flat_map(AdoptedDir::paths) {
+            let parent = path.rsplit_once('/').map_or("", |(parent, _)| parent);
+            if !dir.is_linked(parent)? && dir.storage().exists(&dir.path_of(path))? {
+                paths.push(path.clone());
             }
         }
         Ok(paths)
@@ -122,14 +128,23 @@ fn cut_down(garbage: &mut Garbage, budget: usize) -> usize {
 /// removal fails does not stop the others.
 pub(crate) fn remove_dirs(dir: &TableDir, garbage: &Garbage) -> Result<()> {
     let doomed = doomed_dirs(dir, garbage)?.into_iter();
+    // First, since what hides them from a reader that lists may be among the rest.
+    dir.remove_adopted(doomed_adopted(garbage))?;
     let outcomes = Vec::from_iter(doomed.map(|(partition, names)| dir.remove(&partition, names)));
     outcomes.into_iter().collect()
+}
+
+fn doomed_adopted(garbage: &Garbage) -> impl Iterator<Item = &AdoptedDir> {
+    let replaced = garbage.replaced.iter();
+    replaced.filter_map(|(_, partition, name)| garbage.adopted.get(&(partition.clone(), *name)))
 }
 
 fn doomed_dirs(dir: &TableDir, garbage: &Garbage) -> Result<BTreeMap<PartitionPath, Vec<String>>> {
     let mut doomed: BTreeMap<PartitionPath, Vec<String>> = BTreeMap::new();
     for (_, partition, name) in &garbage.replaced {
-        doomed.entry(partition.clone()).or_default().push(name.to_string());
+        if !garbage.adopted.contains_key(&(partition.clone(), *name)) {
+            doomed.entry(partition.clone()).or_default().push(name.to_string());
+        }
     }
     for leftovers in &garbage.leftovers {
         let names = leftovers.names.iter().flat_map(|name| [name.to_string(), staging_name(name)]);

@@ -121,8 +121,12 @@ fn purge_dirs(
         dir.remove("", DELTA_DIRS.map(String::from))?;
     }
     remove_dirs(&dir, garbage)?;
+    if garbage.site.cleans_adopted {
+        dir.remove_adopted(manifest.dirs.iter().filter_map(|known| known.entry.adopted.as_ref()))?;
+    }
     for dirs in manifest.dirs.chunk_by(|a, b| a.partition == b.partition) {
-        dir.remove(&dirs[0].partition, dirs.iter().map(|known| known.entry.name.to_string()))?;
+        let own = dirs.iter().filter(|known| known.entry.adopted.is_none());
+        dir.remove(&dirs[0].partition, own.map(|known| known.entry.name.to_string()))?;
     }
     remove_empty_partitions(&dir, &garbage.site.layouts)?;
     vacate(warehouse, location)

@@ -58,11 +58,15 @@ pub fn merges(
             .to_read()
             .take_while(|dir| dir.name.last <= below_open.high_watermark() && is_free(dir))
             .collect();
-        let last = inputs.last().filter(|last| last.name.kind != DirKind::Base);
+        // As in Hive, originals alone are worth making a base of.
+        let is_originals = |dir: &DirEntry| dir.name == DirEntry::name_of_originals();
+        let last = inputs.last().filter(|last| {
+            last.name.kind != DirKind::Base || (is_originals(last) && !last.files.is_empty())
+        });
         let is_due = thresholds.is_none_or(|settings| has_churned(&inputs, settings));
         return Ok(last
             .filter(|_| is_due)
-            .map(|last| merge(&inputs, &[DirName::base(last.name.last)]))
+            .map(|last| merge(&inputs, &[DirName::base(last.name.last.max(0))]))
             .into_iter()
             .collect());
     }
@@ -102,7 +106,7 @@ pub(crate) fn base_alone(snapshot: &TableSnapshot, txn: TxnId) -> Result<Option<
     };
     Ok(base.filter(can_be_rewritten).map(|base| Merge {
         inputs: vec![base],
-        outputs: vec![DirName { visibility: Some(txn), ..base }],
+        outputs: vec![DirName { visibility: Some(txn), ..DirName::base(base.last.max(0)) }],
     }))
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, PartitionPath, Result, Settings, TableId, error, schema_of};
+use crate::{Column, PartitionPath, Result, Settings, TableId, WriteId, error, schema_of};
 
 /// The form in which names are compared. They keep their spelling everywhere else.
 pub fn fold_case(name: &str) -> String {
@@ -177,6 +177,8 @@ pub struct TableDef {
     pub view: Option<ViewDef>,
     /// For a plain table outside the warehouse, the path of the warehouse that may change its folder.
     pub claimed_by: Option<String>,
+    /// If it was adopted, the write ids that had files and had not committed.
+    pub uncommitted_at_adoption: Vec<WriteId>,
 }
 
 impl TableDef {
@@ -203,6 +205,7 @@ impl TableDef {
             dropped_partitions: BTreeSet::new(),
             view: None,
             claimed_by: None,
+            uncommitted_at_adoption: Vec::new(),
         }
     }
 

@@ -9,7 +9,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::types::{MAX_NESTING, is_decimal};
-use crate::{RowId, Type};
+use crate::{RowId, Type, is_inner_path};
 
 /// A petabyte.
 const MAX_FILE_BYTES: u64 = 1 << 50;
@@ -53,4 +53,12 @@ pub(crate) fn chunk_rows<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u64>,
 
 pub(crate) fn first_id<'de, D: Deserializer<'de>>(from: D) -> Result<Option<RowId>, D::Error> {
     such_that(from, |id: &Option<RowId>| id.is_none_or(|id| (0..MAX_FIRST_ROW).contains(&id.row)))
+}
+
+pub(crate) fn inner_path<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    such_that(from, |path: &String| is_inner_path(path))
+}
+
+pub(crate) fn inner_paths<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    such_that(from, |paths: &Vec<String>| paths.iter().all(|path| is_inner_path(path)))
 }

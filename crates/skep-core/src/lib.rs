@@ -1,6 +1,7 @@
 //! The vocabulary that Skep's crates share: ids, snapshots, table definitions, manifest entries
 //! and errors, and the [`Storage`], [`Kv`] and [`Clock`] seams behind which all I/O and time sit.
 
+mod adopted;
 mod catalog;
 mod checked;
 mod clock;
@@ -17,6 +18,7 @@ mod storage;
 mod types;
 mod valid_ids;
 
+pub use adopted::{AdoptedDir, AdoptedEncoding, AdoptedFile, HiddenRows};
 pub use catalog::{
     Bucketing, BucketingVersion, CatalogChange, DatabaseDef, Format, Ownership, TableDef,
     TableKind, TableName, ViewDef, fold_case,
@@ -33,6 +35,6 @@ pub use manifest::{
 pub use row_id::{BucketProperty, ROW_ID_COLUMN, RowId, RowIdColumns, RowIdRun, RowIdRuns};
 pub use row_set::{RowSet, RowSetBuilder};
 pub use settings::{Codec, DeltaSettings, Settings};
-pub use storage::{Listed, ReadFile, Storage, WriteFile, is_within, join, overlap};
+pub use storage::{Listed, ReadFile, Storage, WriteFile, is_inner_path, is_within, join, overlap};
 pub use types::{CHAR_LENGTH_KEY, Column, Type, VARCHAR_LENGTH_KEY, schema_of};
 pub use valid_ids::{Coverage, Purpose, ValidTxnList, ValidWriteIdList};

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DirName, RowId, TableDef, TxnId, ValidTxnList, ValidWriteIdList};
+use crate::{
+    AdoptedDir, AdoptedFile, DirName, RowId, TableDef, TxnId, ValidTxnList, ValidWriteIdList,
+    WriteId, join,
+};
 
 /// A partition's directory relative to its table, such as `dt=2026-10-09`. Empty if unpartitioned.
 pub type PartitionPath = String;
@@ -18,9 +21,25 @@ pub struct DirEntry {
     pub compacted_by: Option<TxnId>,
     /// Its data files, by bucket.
     pub files: Vec<FileEntry>,
+    /// Set if another program wrote it.
+    pub adopted: Option<AdoptedDir>,
 }
 
 impl DirEntry {
+    /// The name under which adopted files outside any base or delta are entered, if their rows have the
+    /// write id 0.
+    pub fn name_of_originals() -> DirName {
+        DirName::base(WriteId::MIN)
+    }
+
+    /// What it takes up in its table's directory, given its partition: one directory, unless it is adopted.
+    pub fn paths(&self, partition: &str) -> Vec<String> {
+        match &self.adopted {
+            Some(adopted) => adopted.paths().cloned().collect(),
+            None => vec![join(partition, &self.name.to_string())],
+        }
+    }
+
     /// The size of its data files.
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.checksums.size).sum()
@@ -28,7 +47,7 @@ impl DirEntry {
 
     /// The number of rows, or of delete events.
     pub fn rows(&self) -> u64 {
-        self.files.iter().flat_map(|file| &file.chunk_rows).sum()
+        self.files.iter().map(FileEntry::rows).sum()
     }
 }
 
@@ -49,6 +68,29 @@ pub struct FileEntry {
     pub first_id: Option<RowId>,
     /// Bounds of the columns that have them.
     pub bounds: Vec<ColumnBounds>,
+    /// Set if another program wrote it.
+    pub adopted: Option<Box<AdoptedFile>>,
+}
+
+impl FileEntry {
+    /// Its path relative to its table, given its partition and its directory.
+    pub fn path(&self, partition: &str, dir: DirName) -> String {
+        match &self.adopted {
+            Some(adopted) => adopted.path.clone(),
+            None => join(partition, &format!("{dir}/{}", self.name)),
+        }
+    }
+
+    /// The number of its rows or delete events that count.
+    pub fn rows(&self) -> u64 {
+        self.chunk_rows.iter().sum::<u64>().saturating_sub(self.hidden_rows())
+    }
+
+    /// The number of those that do not.
+    pub fn hidden_rows(&self) -> u64 {
+        let hidden = self.adopted.as_ref().and_then(|adopted| adopted.hidden.positions());
+        hidden.map_or(0, |positions| positions.len())
+    }
 }
 
 /// A file's size, and the CRC-32 of each block of it.
@@ -129,4 +171,12 @@ pub struct TableSnapshot {
     pub txns: ValidTxnList,
     /// The partitions, by path.
     pub partitions: Vec<PartitionDirs>,
+}
+
+impl TableSnapshot {
+    /// Its write ids for a reader that lists the table's directory, as Hive does, and so also finds
+    /// what had not committed when the table was adopted.
+    pub fn write_ids_for_listing(&self) -> ValidWriteIdList {
+        self.write_ids.clone().with_aborted(&self.table.uncommitted_at_adoption)
+    }
 }

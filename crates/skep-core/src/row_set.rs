@@ -31,6 +31,18 @@ impl RowSet {
         }
     }
 
+    /// Adds an id, and says whether it is new. [`RowSetBuilder`] is faster for many.
+    pub fn insert(&mut self, id: RowId) -> bool {
+        let (prefix, low) = split(id);
+        self.0.entry(prefix).or_default().insert(low)
+    }
+
+    /// Whether it holds the id.
+    pub fn contains(&self, id: RowId) -> bool {
+        let (prefix, low) = split(id);
+        self.0.get(&prefix).is_some_and(|rows| rows.contains(low))
+    }
+
     /// The number of ids.
     pub fn len(&self) -> u64 {
         self.0.values().map(RoaringBitmap::len).sum()

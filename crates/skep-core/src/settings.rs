@@ -64,6 +64,8 @@ pub struct Settings {
     pub codec: Codec,
     /// Whether dropping an external table removes its files.
     pub purge: bool,
+    /// Whether files that the table adopted may be removed, once nothing needs them.
+    pub cleans_adopted: bool,
     /// What applies to a table's Delta log.
     pub delta: DeltaSettings,
 }
@@ -91,6 +93,7 @@ impl Settings {
             retention: 7 * DAY,
             codec: Codec::Snappy,
             purge: false,
+            cleans_adopted: false,
             delta: DeltaSettings {
                 deletion_vectors: true,
                 retention: DAY / 24,
@@ -148,6 +151,7 @@ impl Settings {
                 self.delta_share_threshold =
                     Some(share.ok_or_else(|| expected("a share such as 0.1"))?);
             }
+            ("skep.clean.adopted", _) => self.cleans_adopted = flag()?,
             ("skep.history.retention", _) => {
                 self.retention = duration(value)
                     .ok_or_else(|| expected("a duration such as 0s, 30m, 24h or 7d"))?;

@@ -103,3 +103,8 @@ pub fn is_within(inner: &str, outer: &str) -> bool {
 pub fn overlap(a: &str, b: &str) -> bool {
     is_within(a, b) || is_within(b, a)
 }
+
+/// Whether a relative path names something below the directory that it starts from, and only that.
+pub fn is_inner_path(path: &str) -> bool {
+    path.split('/').all(|name| !matches!(name, "" | "." | ".."))
+}

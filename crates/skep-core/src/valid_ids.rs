@@ -223,6 +223,18 @@ impl ValidWriteIdList {
         Self { purpose, ..self }
     }
 
+    /// The same list, with these ids aborted too.
+    pub fn with_aborted(mut self, ids: &[WriteId]) -> Self {
+        let more = ids.iter().copied().filter(|id| *id <= self.ids.high_watermark);
+        self.ids.aborted = sorted(self.ids.aborted.iter().copied().chain(more));
+        self
+    }
+
+    /// The ids at or below the watermark that are open.
+    pub fn open(&self) -> &[WriteId] {
+        &self.ids.open
+    }
+
     /// The highest id that can be valid.
     pub fn high_watermark(&self) -> WriteId {
         self.ids.high_watermark
@@ -236,6 +248,17 @@ impl ValidWriteIdList {
     /// Whether the snapshot sees this write.
     pub fn is_valid(&self, id: WriteId) -> bool {
         self.ids.is_valid(id)
+    }
+
+    /// The ids in the range that the snapshot does not see. One may come twice.
+    pub fn invalid_within(&self, range: RangeInclusive<WriteId>) -> impl Iterator<Item = WriteId> {
+        let (first, last) = range.into_inner();
+        let listed = [&self.ids.open, &self.ids.aborted].into_iter().flat_map(move |ids| {
+            let from = &ids[ids.partition_point(|id| *id < first)..];
+            from.iter().copied().take_while(move |id| *id <= last)
+        });
+        let above = self.ids.high_watermark.checked_add(1).map(|next| next.max(first)..=last);
+        listed.chain(above.into_iter().flatten())
     }
 
     /// Whether a base compacted up to `id` holds only what the snapshot sees.

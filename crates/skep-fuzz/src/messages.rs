@@ -133,7 +133,7 @@ fn writing(client: &mut Client) -> Option<()> {
         writes: [(id, WriteKind::Insert)].into(),
         dirs: vec![(
             "zone=a".into(),
-            Arc::new(DirEntry { name, compacted_by: None, files: Vec::new() }),
+            Arc::new(DirEntry { name, compacted_by: None, files: Vec::new(), adopted: None }),
         )],
         ..TableChange::default()
     };
@@ -163,7 +163,8 @@ fn compacting(client: &mut Client) -> Option<()> {
         txn,
         merges: vec![Merge { inputs: vec![input.name], outputs: vec![name] }],
     });
-    let output = DirEntry { name, compacted_by: Some(txn), files: input.files.clone() };
+    let output =
+        DirEntry { name, compacted_by: Some(txn), files: input.files.clone(), adopted: None };
     client.ask(Request::Publish { txn, outputs: vec![Arc::new(output)] });
     client.ask(Request::Compaction { id: CompactionId(1), wait: Duration::ZERO });
     Some(())

@@ -13,18 +13,20 @@ use skep_core::{Column, ColumnBounds, Result, Scalar, Type};
 const MAX_TEXT_BYTES: usize = 64;
 
 /// Gathers one column's bounds, batch by batch.
-pub(crate) struct BoundsBuilder {
+pub struct BoundsBuilder {
     column: u32,
     nulls: u64,
     range: Option<(Scalar, Scalar)>,
 }
 
 impl BoundsBuilder {
-    pub(crate) fn new(column: &Column) -> Self {
+    /// No values yet.
+    pub fn new(column: &Column) -> Self {
         Self { column: column.id, nulls: 0, range: None }
     }
 
-    pub(crate) fn add(&mut self, values: &dyn Array) {
+    /// Takes in values of the column's own type.
+    pub fn add(&mut self, values: &dyn Array) {
         self.nulls += values.null_count() as u64;
         let Some((low, high)) = range_of(values) else { return };
         self.range = Some(match self.range.take() {
@@ -36,7 +38,8 @@ impl BoundsBuilder {
         });
     }
 
-    pub(crate) fn finish(self) -> ColumnBounds {
+    /// The bounds of them all.
+    pub fn finish(self) -> ColumnBounds {
         let (min, max) = match self.range {
             Some((Scalar::Text(min), Scalar::Text(max))) => {
                 (Some(Scalar::Text(prefix(&min).into())), shorten_upwards(&max).map(Scalar::Text))

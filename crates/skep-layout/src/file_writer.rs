@@ -157,6 +157,7 @@ impl FileWriter {
             chunk_rows: self.chunk_rows,
             first_id: if let Content::NewRows(first) = self.content { Some(first) } else { None },
             bounds: self.bounds.into_iter().map(BoundsBuilder::finish).collect(),
+            adopted: None,
         })
     }
 }

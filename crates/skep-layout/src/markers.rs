@@ -22,8 +22,11 @@ pub(crate) fn needed(name: &DirName, is_compacted: bool, files: &[FileEntry]) ->
     version.into_iter().chain((is_compacted && is_unsuffixed_base).then_some(COMPACTED)).collect()
 }
 
-/// Those that a committed directory has.
+/// Those that a committed directory has. An adopted one's are its writer's business.
 pub fn of(dir: &DirEntry) -> Vec<Marker> {
+    if dir.adopted.is_some() {
+        return Vec::new();
+    }
     needed(&dir.name, dir.compacted_by.is_some(), &dir.files)
 }
 

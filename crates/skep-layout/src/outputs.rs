@@ -122,6 +122,7 @@ impl OutputDirs {
                 name: *name,
                 compacted_by: self.compacted_by,
                 files: std::mem::take(files),
+                adopted: None,
             };
             (partition.clone(), Arc::new(entry))
         });

@@ -1,11 +1,13 @@
 //! A table's directory: creating things in it durably, and removing them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use skep_core::{Error, ErrorKind, Listed, Result, Storage, TableName, bail, error, join};
+use skep_core::{
+    AdoptedDir, Error, ErrorKind, Listed, Result, Storage, TableName, bail, error, join,
+};
 
 /// The directory of a Delta table's log.
 pub const DELTA_LOG_DIR: &str = "_delta_log";
@@ -140,13 +142,46 @@ impl TableDir {
         self.remove_wherever(parent, &Vec::from_iter(names))
     }
 
+    /// As [`remove`](Self::remove), for all that goes with adopted directories, and for the checksum
+    /// files that Hadoop keeps beside their files.
+    pub fn remove_adopted<'a>(&self, all: impl IntoIterator<Item = &'a AdoptedDir>) -> Result<()> {
+        let mut by_parent: BTreeMap<&str, [Vec<String>; 2]> = BTreeMap::new();
+        for adopted in all {
+            for (kind, paths) in [&adopted.dirs, &adopted.files].into_iter().enumerate() {
+                for (parent, name) in paths.iter().map(|it| it.rsplit_once('/').unwrap_or(("", it)))
+                {
+                    by_parent.entry(parent).or_default()[kind].push(name.into());
+                }
+            }
+        }
+        for (parent, [dirs, files]) in by_parent {
+            if self.is_linked(parent)? {
+                continue;
+            }
+            let path = |name: &str| self.path_of(&join(parent, name));
+            for name in &files {
+                self.storage.remove_file(&path(&format!(".{name}.crc")))?;
+                self.storage.remove_file(&path(name))?;
+            }
+            dirs.iter().try_for_each(|name| self.storage.remove_dir_all(&path(name)))?;
+            self.sync_nearest(parent)?;
+            self.remove_if_empty(parent)?;
+        }
+        Ok(())
+    }
+
     /// As [`remove`](Self::remove), for directories that are known to be ours by more than their names.
     pub(crate) fn remove_wherever(&self, parent: &str, names: &[String]) -> Result<()> {
         names
             .iter()
             .try_for_each(|name| self.storage.remove_dir_all(&self.path_of(&join(parent, name))))?;
         self.sync_nearest(parent)?;
-        for dir in with_ancestors(parent).filter(|dir| !dir.is_empty() && !names.is_empty()) {
+        if names.is_empty() { Ok(()) } else { self.remove_if_empty(parent) }
+    }
+
+    /// Removes a directory and those above it, short of the table's own, as far as they are empty.
+    fn remove_if_empty(&self, relative: &str) -> Result<()> {
+        for dir in with_ancestors(relative).filter(|dir| !dir.is_empty()) {
             if !self.storage.remove_empty_dir(&self.path_of(dir))? {
                 break;
             }

@@ -19,7 +19,7 @@ use crate::os;
 use crate::protocol::OPERATIONS;
 
 /// Raise it when a type within a request or a response changes. The list of operations counts by itself.
-const REVISION: u32 = 4;
+const REVISION: u32 = 5;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub(crate) const MAX_GREETING: u32 = 1024;
 /// The most bytes in a letter or an answer.

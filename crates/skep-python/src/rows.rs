@@ -229,9 +229,15 @@ pub(crate) fn read_hive(
     valid_write_ids: Option<&str>,
     columns: Option<Vec<String>>,
     row_ids: bool,
+    metastore: Option<&str>,
+    locations: Vec<(String, String)>,
 ) -> PyResult<(Rows, Option<String>)> {
     call(py, || {
         let mut scan = skep::read_hive(path);
+        scan = locations.iter().fold(scan, |scan, (old, new)| scan.map_location(old, new));
+        if let Some(uri) = metastore {
+            scan = scan.metastore(uri);
+        }
         if let Some(list) = valid_write_ids {
             scan = scan.valid_write_ids(list);
         }

@@ -1,4 +1,5 @@
 import gc
+import socket
 from pathlib import Path
 
 import duckdb
@@ -99,3 +100,13 @@ def test_read_hive_says_what_it_assumes(wh):
         assert rows(skepdb.read_hive(Path(table.location))) == [(2, "b")]
     with pytest.raises(skepdb.NotFoundError, match="nowhere"):
         skepdb.read_hive("nowhere")
+
+
+def test_read_hive_asks_the_metastore_that_it_is_given():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        uri = f"thrift://127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(skepdb.Error, match=f"cannot reach the Hive Metastore at {uri}"):
+            skepdb.read_hive("shop.orders", metastore=uri)
+    with pytest.raises(skepdb.Error, match="only the locations that a metastore gives"):
+        skepdb.read_hive("orders", map_location={"/old": Path("/new")})

@@ -85,7 +85,7 @@ impl Deletes {
                     rows.push(id);
                 }
             };
-            for_each_event(&*decoder, chunk, visit).map_err(|error| file.blame(error))?;
+            for_each_event(file, &*decoder, chunk, visit).map_err(|error| file.blame(error))?;
         }
         Ok(rows.finish())
     }
@@ -136,16 +136,21 @@ pub(crate) fn for_each_event_in(
 ) -> Result<()> {
     let read = file.open(storage).and_then(|decoder| {
         (0..decoder.chunk_rows().len())
-            .try_for_each(|chunk| for_each_event(&*decoder, chunk, &mut visit))
+            .try_for_each(|chunk| for_each_event(file, &*decoder, chunk, &mut visit))
     });
     read.map_err(|error| file.blame(error))
 }
 
 fn for_each_event(
+    file: &StoredFile,
     decoder: &dyn Decoder,
     chunk: usize,
     mut visit: impl FnMut(RowId, WriteId),
 ) -> Result<()> {
+    let chunk_rows = decoder.chunk_rows();
+    let end_of = |chunks: usize| chunk_rows.iter().take(chunks).sum::<u64>();
+    let shown = file.shown(end_of(chunk)..end_of(chunk + 1), None);
+    let mut shown = shown.as_ref().map(|shown| shown.iter());
     for batch in decoder.delete_events(chunk)? {
         let batch = batch?;
         let deleters =
@@ -156,6 +161,7 @@ fn for_each_event(
         RowIdColumns::from_columns(batch.columns())?
             .iter()
             .zip(deleters.values())
+            .filter(|_| shown.as_mut().is_none_or(|shown| shown.next() == Some(true)))
             .for_each(|(id, deleter)| visit(id, *deleter));
     }
     Ok(())

@@ -12,10 +12,11 @@
 //!
 //! Splits are independent, so [`Batches`] decodes them on many threads and returns them in order.
 //!
-//! A directory with no manifest is planned by [`hive`] into the same splits. Only there, and only for
-//! the format before Hive 3, does a split merge events. A folder of ordinary files is planned by
-//! [`plain`], and a table's changes by [`Feed`].
+//! A directory with no manifest is planned by [`hive`] into the same splits. Only for the format
+//! before Hive 3 does a split merge events. A folder of ordinary files is planned by [`plain`], and a
+//! table's changes by [`Feed`]. [`adopt`] makes manifest entries of other programs' files.
 
+pub mod adopt;
 mod batches;
 mod decoder;
 mod deletes;

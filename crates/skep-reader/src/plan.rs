@@ -1,15 +1,19 @@
 //! From a snapshot to splits, using nothing but the manifest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
-use skep_core::{Column, DirEntry, DirKind, FileEntry, PartitionPath, Result, TableSnapshot};
+use skep_core::{
+    AdoptedFile, Column, DirEntry, DirKind, FileEntry, PartitionPath, Result, TableDef,
+    TableSnapshot,
+};
 use skep_layout::{TableDir, bounds, select};
 
 use crate::deletes::Deletes;
-use crate::file_scan::{FileScan, PartitionScan};
+use crate::file_scan::{FileScan, PartitionScan, Places};
 use crate::filter::{ColumnRange, Filter, and};
+use crate::merge::EventMerge;
 use crate::projection::Projection;
 use crate::split::Chunk;
 use crate::stored_file::StoredFile;
@@ -102,33 +106,53 @@ pub fn plan_scan(
     }
     if let Some(filter) = &request.filter {
         let partitions: Vec<_> = files.iter().map(|file| file.partition.path.as_str()).collect();
-        let rows = files.iter().map(|file| file.entry.chunk_rows.iter().sum::<u64>()).collect();
+        let rows = files.iter().map(|file| file.entry.rows()).collect();
         let mut verdicts = projection
             .may_match(filter, &partitions, rows, |column, _| manifest_range(&files, column))?
             .into_iter();
         files.retain(|_| verdicts.next() == Some(true));
     }
 
-    let mut splits = Vec::new();
-    for DataFile { partition, dir, entry } in files {
+    let chunks_of = |&DataFile { ref partition, dir, entry }: &DataFile<'_>| {
         let ids =
             entry.first_id.map_or(dir.name.write_ids(), |first| first.write_id..=first.write_id);
         let file = FileScan {
             file: StoredFile::new(table, table_dir, &partition.path, dir, entry),
-            partition,
+            partition: partition.clone(),
             bucket: entry.bucket,
             first_id: entry.first_id,
-            // Our own files never hold an aborted write.
+            // Our own files never hold an aborted write, and adopted ones hide theirs.
             check_write_ids: !write_ids.is_settled(&ids),
             write_ids: ids,
-            places: None,
+            places: entry.adopted.as_ref().map(|adopted| places_in(adopted, table)),
             decoder: OnceLock::new(),
         };
-        splits.extend(Chunk::all_of(file, &entry.chunk_rows).map(Split::of_chunk));
+        Vec::from_iter(Chunk::all_of(file, &entry.chunk_rows))
+    };
+    let mut splits = Vec::new();
+    for files in files.chunk_by(|a, b| std::ptr::eq(a.dir, b.dir)) {
+        let DataFile { partition, dir, .. } = &files[0];
+        // Whoever asks for ids may count on their order.
+        if request.row_ids && dir.adopted.as_ref().is_some_and(|adopted| adopted.is_interleaved) {
+            let mut buckets: BTreeMap<u16, Vec<_>> = BTreeMap::new();
+            for file in files {
+                buckets.entry(file.entry.bucket).or_default().push(chunks_of(file));
+            }
+            splits.extend(buckets.into_iter().map(|(bucket, streams)| {
+                Split::of_merge(EventMerge { partition: partition.clone(), bucket, streams })
+            }));
+        } else {
+            splits.extend(files.iter().flat_map(chunks_of).map(Split::of_chunk));
+        }
     }
     let context =
         SplitContext { storage: table_dir.storage().clone(), filter: request.filter.clone() };
     Ok(ScanPlan { schema: projection.schema(), splits, context })
+}
+
+fn places_in(file: &AdoptedFile, table: &TableDef) -> Places {
+    let indices = BTreeMap::from_iter(file.columns.iter().copied());
+    table.data_columns().map(|column| Some(*indices.get(&column.id)? as usize)).collect()
 }
 
 fn manifest_range(files: &[DataFile<'_>], column: &Column) -> Result<ColumnRange> {

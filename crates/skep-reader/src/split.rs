@@ -16,6 +16,7 @@ use crate::filter::{ColumnRange, Filter};
 use crate::merge::EventMerge;
 use crate::plain::CsvSplit;
 use crate::projection::Assembler;
+use crate::stored_file::both;
 
 /// Batches, decoded as they are asked for.
 pub type BatchIter = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -110,6 +111,11 @@ impl Chunk {
         })
     }
 
+    /// Those of the rows in `keep` that its file does not hide. `None` stands for all.
+    pub(crate) fn shown(&self, keep: Option<BooleanBuffer>) -> Option<BooleanBuffer> {
+        self.file.file.shown(self.offset..self.offset + self.rows as u64, keep)
+    }
+
     /// Of its file, which is opened once for all its chunks.
     pub(crate) fn decoder(&self, context: &SplitContext) -> Result<&dyn Decoder> {
         let blame = |error| self.file.file.blame(error);
@@ -140,10 +146,7 @@ impl Chunk {
 
         let visible =
             self.file.check_write_ids.then(|| of_valid_writes(&ids, &partition.write_ids));
-        let keep = match (touched.then(|| deleted.survivors(&ids)).flatten(), visible) {
-            (Some(survivors), Some(visible)) => Some(&survivors & &visible),
-            (survivors, visible) => survivors.or(visible),
-        };
+        let keep = self.shown(both(touched.then(|| deleted.survivors(&ids)).flatten(), visible));
         let kept_ids = partition.projection.row_ids.then(|| match &keep {
             Some(keep) => {
                 ids.iter().zip(keep).filter_map(|(id, kept)| kept.then_some(id)).collect()

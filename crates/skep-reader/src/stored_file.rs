@@ -2,11 +2,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    BlockChecksums, Column, DirEntry, Error, FileEntry, Format, ReadFile, Result, Storage,
-    TableDef, TableKind, bail, join,
+    AdoptedEncoding, BlockChecksums, Column, DirEntry, Error, FileEntry, Format, HiddenRows,
+    ReadFile, Result, Storage, TableDef, TableKind, bail,
 };
 use skep_layout::{TableDir, conform_plain, conform_stored};
 use skep_storage::open_checked;
@@ -27,10 +28,22 @@ pub(crate) enum Encoding {
     ByName(Format),
 }
 
+impl From<AdoptedEncoding> for Encoding {
+    fn from(encoding: AdoptedEncoding) -> Self {
+        match encoding {
+            AdoptedEncoding::Parquet => Self::ForeignParquet,
+            AdoptedEncoding::Orc => Self::PlainOrc,
+            AdoptedEncoding::OrcEvents => Self::OrcEvents,
+        }
+    }
+}
+
 /// What is known of a file's bytes.
 #[derive(Debug, Serialize, Deserialize)]
 enum Extent {
     Committed(BlockChecksums),
+    /// The same for another program's file, and how many of them count.
+    Adopted(BlockChecksums, u64),
     /// Only how many of them count.
     Listed(u64),
     /// Only its size. Another program may replace it at any time.
@@ -43,6 +56,7 @@ pub(crate) struct StoredFile {
     path: String,
     encoding: Encoding,
     extent: Extent,
+    hidden: HiddenRows,
 }
 
 impl StoredFile {
@@ -53,30 +67,49 @@ impl StoredFile {
         dir: &DirEntry,
         file: &FileEntry,
     ) -> Self {
+        let (path, checksums) =
+            (table_dir.path_of(&file.path(partition, dir.name)), file.checksums.clone());
+        if let Some(adopted) = &file.adopted {
+            let (extent, hidden) =
+                (Extent::Adopted(checksums, adopted.length), adopted.hidden.clone());
+            return Self { path, encoding: adopted.encoding.into(), extent, hidden };
+        }
         let encoding = match (table.format, table.kind) {
             (Format::Orc, TableKind::FullAcid) => Encoding::OrcEvents,
             (Format::Orc, _) => Encoding::PlainOrc,
             _ => Encoding::Parquet,
         };
-        let path = table_dir.path_of(&join(partition, &format!("{}/{}", dir.name, file.name)));
-        Self { path, encoding, extent: Extent::Committed(file.checksums.clone()) }
+        Self::unmasked(path, encoding, Extent::Committed(checksums))
+    }
+
+    fn unmasked(path: String, encoding: Encoding, extent: Extent) -> Self {
+        Self { path, encoding, extent, hidden: HiddenRows::default() }
     }
 
     /// The first `length` bytes of a file that is in no manifest.
     pub(crate) fn listed(path: String, encoding: Encoding, length: u64) -> Self {
-        Self { path, encoding, extent: Extent::Listed(length) }
+        Self::unmasked(path, encoding, Extent::Listed(length))
     }
 
     /// A plain table's Parquet or ORC file.
     pub(crate) fn plain(path: String, format: Format, size: u64) -> Self {
-        Self { path, encoding: Encoding::ByName(format), extent: Extent::Whole(size) }
+        Self::unmasked(path, Encoding::ByName(format), Extent::Whole(size))
+    }
+
+    /// Which of the rows at these positions are both in `keep` and not hidden. `None` stands for all.
+    pub(crate) fn shown(
+        &self,
+        positions: Range<u64>,
+        keep: Option<BooleanBuffer>,
+    ) -> Option<BooleanBuffer> {
+        both(self.hidden.shown(positions), keep)
     }
 
     /// The file's values in the column's own type.
     pub(crate) fn conform(&self, values: &ArrayRef, column: &Column) -> Result<ArrayRef> {
-        match self.encoding {
-            Encoding::ByName(_) => conform_plain(values, column),
-            _ => conform_stored(values, column),
+        match self.extent {
+            Extent::Committed(_) => conform_stored(values, column),
+            _ => conform_plain(values, column),
         }
     }
 
@@ -84,6 +117,10 @@ impl StoredFile {
     pub(crate) fn open(&self, storage: &dyn Storage) -> Result<Box<dyn Decoder>> {
         let file = match &self.extent {
             Extent::Committed(checksums) => open_checked(storage, &self.path, checksums)?,
+            Extent::Adopted(checksums, length) => {
+                let file = open_checked(storage, &self.path, checksums)?;
+                Arc::new(Prefix { file, length: *length })
+            }
             Extent::Listed(length) => open_prefix(storage, &self.path, *length)?,
             Extent::Whole(size) => open_whole(storage, &self.path, *size)?,
         };
@@ -99,6 +136,14 @@ impl StoredFile {
     /// Makes sure that an error met while decoding this file names it.
     pub(crate) fn blame(&self, error: Error) -> Error {
         blame(&self.path, error)
+    }
+}
+
+/// The rows that both masks keep. `None` stands for all.
+pub(crate) fn both(a: Option<BooleanBuffer>, b: Option<BooleanBuffer>) -> Option<BooleanBuffer> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(&a & &b),
+        (a, b) => a.or(b),
     }
 }
 

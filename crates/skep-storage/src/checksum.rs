@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use skep_core::{BlockChecksums, ErrorKind, ReadFile, Result, Storage, WriteFile, bail};
+use skep_core::{BlockChecksums, ErrorKind, ReadFile, Result, Storage, WriteFile, bail, interrupt};
 
 const BLOCK_SIZE: usize = 64 * 1024;
 
@@ -67,6 +67,18 @@ impl Write for ChecksumWriter {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// Reads all of a file that another program wrote, and works out its checksums.
+pub fn checksums_of(file: &dyn ReadFile) -> Result<BlockChecksums> {
+    const PIECE: usize = 64 * BLOCK_SIZE;
+    let (size, mut blocks) = (file.size(), Vec::new());
+    for start in (0..size).step_by(PIECE) {
+        interrupt::check()?;
+        let piece = file.read(start..size.min(start + PIECE as u64))?;
+        blocks.extend(piece.chunks(BLOCK_SIZE).map(crc32fast::hash));
+    }
+    Ok(BlockChecksums { size, block_size: BLOCK_SIZE as u32, blocks })
 }
 
 /// Opens a committed file. It is `Damaged` if it is missing, has another size, or later turns out

@@ -3,5 +3,5 @@
 mod checksum;
 mod local;
 
-pub use checksum::{ChecksumWriter, open_checked};
+pub use checksum::{ChecksumWriter, checksums_of, open_checked};
 pub use local::LocalStorage;

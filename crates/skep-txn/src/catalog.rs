@@ -162,6 +162,7 @@ impl State {
         record.absences.extend(was_dropped.map(|dropped| dropped.seq..now.seq));
         record.site.follow(&def);
         record.defs.push((now.seq, def.clone()));
+        table.manifest.set_cleans_adopted(record.site.cleans_adopted);
         table.save_record(&mut self.store);
         self.names.insert((def.name.folded(), def.id));
         if earlier.is_none() || was_dropped.is_some() || moved_from.is_some() {

@@ -7,11 +7,11 @@
 //! writing or reading them. Only then are its ids forgotten. Records outlive their files, so a
 //! cleaner that is killed leaves work to repeat and nothing worse.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
-use skep_core::{DirName, Millis, PartitionPath, Result, Seq, TableId, TxnId};
+use skep_core::{AdoptedDir, DirName, Millis, PartitionPath, Result, Seq, TableId, TxnId};
 
 use crate::manifest::DirRecord;
 use crate::pins::Pin;
@@ -49,6 +49,8 @@ pub struct Garbage {
     pub retention: Millis,
     /// Replaced directories, each with the change that replaced it.
     pub replaced: BTreeSet<(Seq, PartitionPath, DirName)>,
+    /// Where the adopted ones among those are, which their names do not say.
+    pub adopted: BTreeMap<(PartitionPath, DirName), AdoptedDir>,
     /// Aborted writes.
     pub aborted: Vec<AbortedWrites>,
     /// Unfinished compactions.
@@ -213,7 +215,7 @@ impl State {
             // A pin taken now would be at `visible`, and a power cut would take us back there.
             let seq = dir.replaced?;
             (seq <= self.visible && !pins.iter().any(|pin| pin.reaches(id, dir)))
-                .then(|| (seq, dir.partition.clone(), dir.entry.name))
+                .then_some((seq, dir))
         });
         let aborted = table
             .writes
@@ -235,13 +237,19 @@ impl State {
         let disposal = is_unused.then(|| table.disposal(now)).flatten();
         // Else the directory may be on its way out of the trash, or another table's by now.
         let is_at_site = record.dropped.is_none() || (disposal.is_some() && !table.has_left());
+        let replaced = Vec::from_iter(replaced.filter(|_| is_at_site));
+        let adopted = replaced.iter().filter_map(|(_, dir)| {
+            Some(((dir.partition.clone(), dir.entry.name), dir.entry.adopted.clone()?))
+        });
+        let named = replaced.iter().map(|(seq, dir)| (*seq, dir.partition.clone(), dir.entry.name));
         Ok(Garbage {
             table: record.id,
             site: record.site.clone(),
             partitions: table.manifest.partition_count(),
             disposal,
             retention,
-            replaced: replaced.filter(|_| is_at_site).collect(),
+            replaced: named.collect(),
+            adopted: adopted.collect(),
             aborted: aborted.filter(|_| is_at_site).collect(),
             leftovers: leftovers.filter(|_| is_at_site).cloned().collect(),
         })

@@ -317,9 +317,9 @@ impl State {
             }
             table.manifest.add(store, partition.clone(), dir.clone(), now.seq);
         }
-        for partition in &change.dropped_partitions {
+        if !change.dropped_partitions.is_empty() {
             let epoch = table.epoch(now);
-            table.manifest.end_partition(store, partition, now.seq, epoch);
+            table.manifest.end_partitions(store, &change.dropped_partitions, now.seq, epoch);
         }
         if !change.dirs.is_empty() || table.counters.last_write.is_none() {
             table.counters.last_write = Some(now.time);

@@ -25,6 +25,8 @@ pub enum Holder {
     WholeCopy,
     /// The table's Delta log, or its publisher.
     DeltaLog,
+    /// The table's properties, which do not allow adopted files to be removed.
+    Adoption,
     /// Another session's cleaner, which has the table.
     Cleaner,
     /// Nothing: the next cleaning removes them.
@@ -46,6 +48,7 @@ impl Manager {
                 reaching.into_iter().chain(nobody).for_each(&mut hold);
             }
             table.manifest.logged().for_each(|_| hold(Holder::DeltaLog));
+            table.manifest.spared().for_each(|_| hold(Holder::Adoption));
             for write in table.writes.values().filter(|write| write.aborted.is_some()) {
                 let own = pins.iter().find(|(_, pin)| pin.txn.is_some() && pin.txn == write.txn);
                 own.into_iter().for_each(|(holder, _)| hold(*holder));

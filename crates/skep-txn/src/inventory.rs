@@ -31,9 +31,14 @@ pub struct KnownDir {
 }
 
 impl KnownDir {
-    /// Its path, relative to the table's directory.
+    /// Its path, relative to the table's directory. An adopted one's files may be elsewhere.
     pub fn path(&self) -> String {
         join(&self.partition, &self.entry.name.to_string())
+    }
+
+    /// As [`DirEntry::paths`].
+    pub fn paths(&self) -> Vec<String> {
+        self.entry.paths(&self.partition)
     }
 
     /// Its files, other than those that were given up.
@@ -51,7 +56,7 @@ pub struct FilePlace(String);
 impl FilePlace {
     /// That of a file in this directory of this partition.
     pub fn of(partition: &str, dir: DirName, file: &FileEntry) -> Self {
-        Self(join(partition, &format!("{dir}/{}", file.name)))
+        Self(file.path(partition, dir))
     }
 
     /// Its path, relative to the table's directory.
@@ -101,7 +106,8 @@ impl Inventory {
     }
 }
 
-/// What a dropped external table leaves in its directory, from which it can be created again.
+/// What a dropped external table leaves in its directory, from which it can be created again. Another
+/// program's table is described in the same way, to be adopted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PortableManifest {
     /// Its last definition.

@@ -6,6 +6,8 @@
 //! kept. What an epoch replaced expires one retention after the epoch's end. That end is stored, not
 //! worked out again, so that changing the retention cannot separate a version from its base. If an
 //! epoch's directories are given up early, the epoch ends there, since its bases have lost their inputs.
+//!
+//! An adopted directory that nothing needs any longer is *spared*, until the table allows its removal.
 
 mod logged;
 
@@ -14,8 +16,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    BlockChecksums, DirEntry, DirKind, DirName, FileEntry, Millis, PartitionDirs, PartitionPath,
-    Result, Seq, TableId, TxnId,
+    AdoptedDir, BlockChecksums, DirEntry, DirKind, DirName, FileEntry, Millis, PartitionDirs,
+    PartitionPath, Result, Seq, TableId, TxnId,
 };
 
 use self::logged::LogHold;
@@ -73,6 +75,9 @@ pub(crate) struct Manifest {
     historic: Replaced,
     /// History has no use for these, but a Delta log holds them.
     logged: Replaced,
+    /// Only their being adopted keeps these.
+    spared: Replaced,
+    cleans_adopted: bool,
     /// The last change to each partition that the log has yet to show. `None` until a publisher asks.
     unpublished: Option<BTreeMap<PartitionPath, Seq>>,
 }
@@ -96,6 +101,8 @@ impl Manifest {
             transient: BTreeMap::new(),
             historic: BTreeMap::new(),
             logged: BTreeMap::new(),
+            spared: BTreeMap::new(),
+            cleans_adopted: false,
             unpublished: None,
         }
     }
@@ -106,6 +113,24 @@ impl Manifest {
             self.loaded = true;
         }
         Ok(())
+    }
+
+    /// Follows the table's property.
+    pub(crate) fn set_cleans_adopted(&mut self, cleans_adopted: bool) {
+        if std::mem::replace(&mut self.cleans_adopted, cleans_adopted) != cleans_adopted {
+            let unneeded = [&mut self.transient, &mut self.spared].map(std::mem::take);
+            let records = unneeded.into_iter().flat_map(BTreeMap::into_values).flatten();
+            records.for_each(|record| self.file(record));
+        }
+    }
+
+    fn spares(&self, record: &DirRecord) -> bool {
+        record.entry.adopted.is_some() && !self.cleans_adopted
+    }
+
+    /// The adopted directories that nothing needs, and that may not be removed.
+    pub(crate) fn spared(&self) -> impl Iterator<Item = &DirRecord> {
+        self.spared.values().flatten()
     }
 
     fn file(&mut self, record: DirRecord) {
@@ -122,6 +147,9 @@ impl Manifest {
             }
             Some(replaced) if record.hold.is_some() => {
                 self.logged.entry(replaced).or_default().push(record)
+            }
+            Some(replaced) if self.spares(&record) => {
+                self.spared.entry(replaced).or_default().push(record)
             }
             Some(replaced) => self.transient.entry(replaced).or_default().push(record),
         }
@@ -170,26 +198,37 @@ impl Manifest {
         }
     }
 
-    /// Ends a partition whose one live directory is an empty base. That base stays for as long as
-    /// what it hides, or a reader that lists would see those rows again.
-    pub(crate) fn end_partition(
+    /// Ends partitions whose one live directory is an empty base. That base stays for as long as what
+    /// it hides, or a reader that lists would see those rows again. So it is spared with adopted ones.
+    pub(crate) fn end_partitions(
         &mut self,
         store: &mut Store,
-        partition: &str,
+        partitions: &BTreeSet<PartitionPath>,
         now: Seq,
         epoch: Epoch,
     ) {
-        for record in self.live.remove(partition).into_iter().flat_map(BTreeMap::into_values) {
-            self.save(
-                store,
-                DirRecord { replaced: Some(now), history_from: Some(epoch.end), ..record },
-            );
+        let adopted = self.all().filter(|record| record.entry.adopted.is_some());
+        let with_adopted: BTreeSet<_> =
+            adopted.filter_map(|record| partitions.get(&record.partition)).collect();
+        for partition in partitions {
+            let bases = self.live.remove(partition).into_iter().flat_map(BTreeMap::into_values);
+            for mut record in bases {
+                if with_adopted.contains(partition) {
+                    let dirs = record.entry.paths(partition);
+                    Arc::make_mut(&mut record.entry).adopted =
+                        Some(AdoptedDir { dirs, ..AdoptedDir::default() });
+                }
+                self.save(
+                    store,
+                    DirRecord { replaced: Some(now), history_from: Some(epoch.end), ..record },
+                );
+            }
         }
     }
 
     /// The live directories, and then the replaced ones.
     pub(crate) fn all(&self) -> impl Iterator<Item = &DirRecord> {
-        let replaced = [&self.transient, &self.historic, &self.logged]
+        let replaced = [&self.transient, &self.historic, &self.logged, &self.spared]
             .into_iter()
             .flat_map(BTreeMap::values)
             .flatten();
@@ -198,8 +237,8 @@ impl Manifest {
 
     /// The durable directories that the cleaner has no claim on: those of history, and the live ones.
     pub(crate) fn kept(&self, visible: Seq) -> impl Iterator<Item = &DirRecord> {
-        let unsynced =
-            [&self.transient, &self.logged].map(|it| it.range(visible.saturating_add(1)..));
+        let unsynced = [&self.transient, &self.logged, &self.spared]
+            .map(|it| it.range(visible.saturating_add(1)..));
         let replaced = unsynced.into_iter().flatten().chain(&self.historic);
         let live = self.live.values().flat_map(BTreeMap::values);
         live.chain(replaced.flat_map(|(_, dirs)| dirs)).filter(move |dir| dir.added <= visible)
@@ -247,7 +286,7 @@ impl Manifest {
                 .map(|path| (path.as_str(), self.live(path).cloned().collect()))
                 .collect(),
         };
-        let replaced_later = [&self.transient, &self.historic, &self.logged]
+        let replaced_later = [&self.transient, &self.historic, &self.logged, &self.spared]
             .into_iter()
             .flat_map(|class| class.range(seq.saturating_add(1)..));
         for record in replaced_later.flat_map(|(_, records)| records) {
@@ -261,8 +300,18 @@ impl Manifest {
             .collect()
     }
 
-    /// The replaced directories that neither history nor a Delta log needs any longer.
+    /// Those of the [`unneeded`](Self::unneeded) directories that may be removed.
     pub(crate) fn expired(
+        &self,
+        retention: Millis,
+        now: Millis,
+    ) -> impl Iterator<Item = &DirRecord> {
+        self.unneeded(retention, now).filter(|record| !self.spares(record))
+    }
+
+    /// The replaced directories that neither history nor a Delta log needs any longer, other than
+    /// those that have been spared already.
+    pub(crate) fn unneeded(
         &self,
         retention: Millis,
         now: Millis,
@@ -301,7 +350,7 @@ impl Manifest {
     /// Marks files of replaced directories as lost. Their entries stay, so that a snapshot which
     /// needs one fails instead of reading fewer rows.
     pub(crate) fn give_up(&mut self, store: &mut Store, lost: &BTreeSet<FilePlace>) {
-        let classes = [&mut self.transient, &mut self.historic, &mut self.logged];
+        let classes = [&mut self.transient, &mut self.historic, &mut self.logged, &mut self.spared];
         for record in classes.into_iter().flat_map(BTreeMap::values_mut).flatten() {
             let (partition, dir) = (&record.partition, record.entry.name);
             let is_lost = |file: &FileEntry| lost.contains(&FilePlace::of(partition, dir, file));
@@ -322,7 +371,7 @@ impl Manifest {
         gone: &BTreeSet<(Seq, PartitionPath, DirName)>,
     ) {
         for seq in gone.iter().map(|(seq, ..)| *seq).collect::<BTreeSet<_>>() {
-            for class in [&mut self.transient, &mut self.historic] {
+            for class in [&mut self.transient, &mut self.historic, &mut self.spared] {
                 let Some(mut records) = class.remove(&seq) else { continue };
                 for record in records.extract_if(.., |record| {
                     gone.contains(&(seq, record.partition.clone(), record.entry.name))

@@ -33,6 +33,8 @@ pub struct Site {
     pub tenure: Tenure,
     /// Whether dropping an external table removes its files.
     pub purges: bool,
+    /// Whether the files that it adopted may be removed.
+    pub cleans_adopted: bool,
     /// The names of its partition columns, and of those that it had before being replaced.
     pub layouts: Vec<Vec<String>>,
 }
@@ -46,10 +48,12 @@ impl Site {
             (_, Ownership::Managed) => Tenure::Managed,
             (_, Ownership::External) => Tenure::External,
         };
+        let settings = table.settings().ok();
         Self {
             location: table.location.clone(),
             tenure,
-            purges: table.settings().is_ok_and(|settings| settings.purge),
+            purges: settings.as_ref().is_some_and(|settings| settings.purge),
+            cleans_adopted: settings.is_some_and(|settings| settings.cleans_adopted),
             layouts: vec![table.partition_columns().map(|column| column.name.clone()).collect()],
         }
     }

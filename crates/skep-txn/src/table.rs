@@ -98,14 +98,9 @@ impl TableCounters {
 
 impl Table {
     pub(crate) fn new(record: TableRecord, counters: TableCounters) -> Self {
-        Self {
-            manifest: Manifest::new(record.id),
-            record,
-            counters,
-            writes: BTreeMap::new(),
-            reserved_at: 0,
-            gate: None,
-        }
+        let mut manifest = Manifest::new(record.id);
+        manifest.set_cleans_adopted(record.site.cleans_adopted);
+        Self { manifest, record, counters, writes: BTreeMap::new(), reserved_at: 0, gate: None }
     }
 
     /// The definition that a snapshot at `seq` sees.

@@ -7,14 +7,16 @@ use skep_core::{
     DirEntry, DirKind, DirName, PartitionPath, Result, TableDef, TableKind, TableName,
     TableSnapshot, TxnId, WriteId, bail, join,
 };
-use skep_layout::{select, staging_name};
+use skep_layout::{TableDir, select, staging_name};
 use skep_reader::plain;
 use skep_txn::{Inventory, KnownDir, Scope};
 
 use crate::connection::Connection;
 use crate::survey::survey;
 
-/// One directory, or one file of a plain table.
+const KEPT_AS_ADOPTED: &str = "the cleaner removes it only if 'skep.clean.adopted'='true'";
+
+/// One directory, or one file that is in none.
 #[derive(Clone, Debug, Default)]
 pub struct DirReport {
     /// Its path within the table.
@@ -98,19 +100,23 @@ impl Connection {
         let order = |name: Option<DirName>| {
             name.map_or((WriteId::MAX, WriteId::MAX), |name| (name.last, *name.write_ids().start()))
         };
+        // With the folders above them, as adopted files need not be in their partition's.
+        let mut recorded = BTreeSet::new();
         for known in &inventory.dirs {
-            let mut report = judge.committed(known);
-            if !dir.storage().exists(&dir.path_of(&report.path))? {
-                report.why = format!("missing from the disk; {}", report.why);
+            for mut report in judge.parts_of(known, &dir)? {
+                if !dir.storage().exists(&dir.path_of(&report.path))? {
+                    report.why = format!("missing from the disk; {}", report.why);
+                }
+                let path = &report.path;
+                let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
+                recorded.extend(ends.map(|end| path[..end].to_owned()));
+                let key = (known.partition.clone(), order(Some(known.entry.name)), path.clone());
+                reports.insert(key, report);
             }
-            reports.insert(
-                (known.partition.clone(), order(Some(known.entry.name)), report.path.clone()),
-                report,
-            );
         }
         for found in found {
             let key = (found.partition.clone(), order(found.name), found.path.clone());
-            if !reports.contains_key(&key)
+            if !recorded.contains(&found.path)
                 && let Some(report) =
                     judge.uncommitted(&found.partition, &found.entry.name, found.name)
             {
@@ -122,7 +128,7 @@ impl Connection {
                 reports.insert(key, DirReport { path: found.path, bytes, ..report });
             }
         }
-        let seen = Some((snapshot.version, snapshot.write_ids.to_string()));
+        let seen = Some((snapshot.version, snapshot.write_ids_for_listing().to_string()));
         Ok(Inspection { table, path, snapshot: seen, dirs: reports.into_values().collect() })
     }
 }
@@ -143,8 +149,52 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
+    /// One report, or for an adopted directory one for each of its paths.
+    fn parts_of(&self, known: &KnownDir, dir: &TableDir) -> Result<Vec<DirReport>> {
+        let whole = self.committed(known);
+        let Some(adopted) = &known.entry.adopted else { return Ok(vec![whole]) };
+        let files =
+            BTreeMap::from_iter(known.files().map(|(at, file)| (at.path().to_owned(), file)));
+        let uncommitted = &self.snapshot.table.uncommitted_at_adoption;
+        let report = |(index, path): (usize, &String)| {
+            let is_dir = index < adopted.dirs.len();
+            let start = if is_dir { format!("{path}/") } else { path.clone() };
+            let within = files.range(start.clone()..).take_while(|(file, _)| match is_dir {
+                true => file.starts_with(&start),
+                false => **file == start,
+            });
+            let within = Vec::from_iter(within.map(|(_, file)| *file));
+            let name = path.rsplit('/').next().filter(|_| is_dir);
+            let name = name.and_then(|name| DirName::parse(name).ok()?);
+            let mut report = DirReport {
+                path: path.clone(),
+                write_ids: name.as_ref().map(written_ids),
+                files: Some(within.len() as u64),
+                rows: Some(within.iter().map(|file| file.rows()).sum()),
+                bytes: within.iter().map(|file| file.checksums.size).sum(),
+                why: format!("adopted; {}", whole.why),
+                ..whole.clone()
+            };
+            if known.is_replaced && files.is_empty() {
+                let is_void = |id: WriteId| uncommitted.binary_search(&id).is_ok();
+                let (state, why) = match name.is_some_and(|it| (it.first..=it.last).all(is_void)) {
+                    true => ("aborted", "it had not committed"),
+                    false => ("unknown", "it was not part of the snapshot"),
+                };
+                let why = format!("{why} when the table was adopted; {KEPT_AS_ADOPTED}");
+                let bytes = match is_dir {
+                    true => dir.size_of(path)?,
+                    false => dir.storage().open(&dir.path_of(path)).map_or(0, |file| file.size()),
+                };
+                report = DirReport { state, why, bytes, files: None, rows: None, ..report };
+            }
+            Ok(report)
+        };
+        adopted.paths().enumerate().map(report).collect()
+    }
+
     fn committed(&self, known: &KnownDir) -> DirReport {
-        let DirEntry { name, compacted_by, files } = &*known.entry;
+        let DirEntry { name, compacted_by, files, adopted } = &*known.entry;
         let read = self.read.get(&known.partition);
         let is_read = read.is_some_and(|read| read.contains(name));
         let covers = |other: &&DirName| {
@@ -152,8 +202,14 @@ impl Judge<'_> {
         };
         let cover =
             read.into_iter().flatten().filter(covers).min_by_key(|other| other.kind != name.kind);
-        let kept = "kept for history or for a reader until the cleaner removes it";
+        let kept = match adopted {
+            Some(_) => KEPT_AS_ADOPTED,
+            None => "kept for history or for a reader until the cleaner removes it",
+        };
         let why = match (name.kind, cover) {
+            _ if is_read && *name == DirEntry::name_of_originals() => {
+                "rows from before the table's first write".into()
+            }
             (DirKind::Base, _) if is_read => "the newest base that the snapshot can use".into(),
             (DirKind::Delta, _) if is_read => "committed rows that no base holds yet".into(),
             (DirKind::DeleteDelta, _) if is_read => {

@@ -11,6 +11,7 @@ use skep_core::{Result, TableDef, TableId};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 
+pub use crate::adopt::Plan;
 pub use crate::audit::{Finding, FindingKind};
 pub use crate::backup::Vault;
 pub use crate::commit::Alone;

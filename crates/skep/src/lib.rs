@@ -27,6 +27,7 @@
 //!
 //! Every call blocks, and none needs an async runtime. All handles are `Send` and `Sync`.
 
+mod adopt;
 mod audit;
 mod backup;
 mod commit;
@@ -53,6 +54,7 @@ mod verify;
 mod warehouse;
 mod write;
 
+pub use adopt::{AdoptOptions, Adoption};
 pub use arrow;
 pub use backup::Backup;
 pub use frame::Frame;

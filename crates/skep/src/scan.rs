@@ -7,6 +7,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 use skep_core::{Result, TableSnapshot};
+use skep_hms::Hold;
 use skep_reader::filter::Filter;
 use skep_reader::{Batches, ScanPlan, ScanRequest, plan_scan};
 use skep_txn::AsOf;
@@ -84,6 +85,8 @@ pub struct Scan {
     pub(crate) assumption: Option<String>,
     /// In a mutex only to be `Sync`. The pin goes after the threads that read under it.
     running: Mutex<Option<(Batches, Option<Arc<Pin>>)>>,
+    /// What keeps the files in place of a pin, if they are Hive's.
+    pub(crate) hold: Option<Hold>,
 }
 
 impl Scan {
@@ -102,6 +105,7 @@ impl Scan {
         Self {
             schema: plan.schema.clone(),
             assumption: None,
+            hold: None,
             running: Mutex::new(Some((Batches::new(plan, threads), pin))),
         }
     }
@@ -137,7 +141,9 @@ impl Iterator for Scan {
     fn next(&mut self) -> Option<Self::Item> {
         let running = self.running.get_mut();
         let next = running.as_mut()?.0.next();
-        running.take_if(|_| !matches!(next, Some(Ok(_))));
+        if !matches!(next, Some(Ok(_))) {
+            (*running, self.hold) = (None, None);
+        }
         next
     }
 }

@@ -110,7 +110,7 @@ impl Table {
 
     /// The writes that a scan would see, in Hive's form: `shop.orders:7:6:6:4`.
     pub fn valid_write_ids(&self) -> Result<String> {
-        Ok(self.reader()?.snapshot(self.id)?.write_ids.to_string())
+        Ok(self.reader()?.snapshot(self.id)?.write_ids_for_listing().to_string())
     }
 
     /// The last version that `app_id` has committed to this table.

@@ -8,7 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use skep_core::{DirKind, ErrorKind, Millis, Result, TableDef, TableId, bail, time_text};
+use skep_core::{
+    DirKind, ErrorKind, FileEntry, Millis, Result, TableDef, TableId, bail, time_text,
+};
 use skep_txn::{Holder, Inventory, Scope};
 
 use crate::Table;
@@ -50,8 +52,9 @@ impl Connection {
             lag = self.vacuum_log(id, log_retention);
             holders = self.clean_patiently(id, retain)?;
         }
-        holders
-            .retain(|holder, _| erases || !matches!(holder, Holder::Writer(_) | Holder::DeltaLog));
+        holders.retain(|holder, _| {
+            erases || !matches!(holder, Holder::Writer(_) | Holder::DeltaLog | Holder::Adoption)
+        });
         let mut obstacles = Vec::from_iter(lag.iter().map(ToString::to_string));
         if erases && table.is_delta && lag.is_none() {
             let is_reported = holders.contains_key(&Holder::DeltaLog);
@@ -128,7 +131,10 @@ impl Connection {
     fn warn_of_remains(&self, table: &TableDef, inventory: &Inventory) -> Result<()> {
         let live = Vec::from_iter(inventory.dirs.iter().filter(|dir| !dir.is_replaced));
         let deletes = live.iter().filter(|dir| dir.entry.name.kind == DirKind::DeleteDelta);
-        let (name, deleted) = (&table.name, deletes.map(|dir| dir.entry.rows()).sum::<u64>());
+        let data = live.iter().filter(|dir| dir.entry.name.kind != DirKind::DeleteDelta);
+        let hidden = data.flat_map(|dir| &dir.entry.files).map(FileEntry::hidden_rows);
+        let deleted: u64 = deletes.map(|dir| dir.entry.rows()).chain(hidden).sum();
+        let name = &table.name;
         if deleted > 0 {
             log::warn!(
                 "the files of {name} still hold deleted or updated rows ({deleted}); \
@@ -169,6 +175,11 @@ fn describe((holder, dirs): (Holder, usize)) -> String {
             "the Delta log keeps {dirs} until their removal has been published for \
              delta.deletedFileRetentionDuration, which RETAIN overrides"
         ),
+        Holder::Adoption => {
+            format!(
+                "the table keeps {dirs} that it adopted, until 'skep.clean.adopted'='true' is set"
+            )
+        }
         Holder::Cleaner => "another process is cleaning the table".into(),
         Holder::Nobody => format!("{dirs} came free only just now; run VACUUM again"),
     }

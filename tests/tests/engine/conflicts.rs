@@ -159,6 +159,7 @@ fn an_insert_whose_id_an_overwrite_has_passed_conflicts_rather_than_vanishing() 
         name: DirName::of_statement(DirKind::Delta, write_id, 0),
         compacted_by: None,
         files: Vec::new(),
+        adopted: None,
     });
     let change = TableChange {
         writes: [(write_id, WriteKind::Insert)].into(),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::support::{assert_failed, cat, success};
 
 /// Each case's directory and description.
-fn cases() -> Vec<(PathBuf, Value)> {
+pub(crate) fn cases() -> Vec<(PathBuf, Value)> {
     let shared = std::env::var_os("SKEP_SHARED").unwrap_or("../shared".into());
     let folder =
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(shared).join("corpus/hive-tables");
@@ -26,7 +26,7 @@ fn cases() -> Vec<(PathBuf, Value)> {
     cases
 }
 
-fn expected_text(path: &Path) -> String {
+pub(crate) fn expected_text(path: &Path) -> String {
     let stored = fs::read(path).unwrap();
     if path.extension().is_none_or(|extension| extension != "gz") {
         return String::from_utf8(stored).unwrap();

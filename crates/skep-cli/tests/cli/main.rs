@@ -2,6 +2,7 @@
 //! Skep's own tables, and the other commands on warehouses, a process for each step.
 #![cfg(test)]
 
+mod adopt;
 mod columns;
 mod corpus;
 mod damage;

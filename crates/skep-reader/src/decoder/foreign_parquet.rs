@@ -61,6 +61,13 @@ impl ForeignParquetDecoder {
         self.0.footer.schema().fields().clone()
     }
 
+    /// The zone from which its INT96 timestamps were converted, if it has any and that is not UTC.
+    pub(crate) fn converted_from(&self) -> Option<&str> {
+        let mut leaves = self.0.footer.parquet_schema().columns().iter();
+        let has_int96 = leaves.any(|leaf| leaf.physical_type() == PhysicalType::INT96);
+        self.0.footer_value(WRITER_ZONE_KEY).filter(|zone| has_int96 && !UTC_NAMES.contains(zone))
+    }
+
     pub(crate) fn has_stored_ids(&self) -> bool {
         self.0.footer_value(&stored_ids::key(0)).is_some()
     }
@@ -113,8 +120,7 @@ impl ForeignParquetDecoder {
         if !is_int96.clone().any(|is_int96| is_int96) {
             return Ok(());
         }
-        let converted =
-            self.0.footer_value(WRITER_ZONE_KEY).filter(|zone| !UTC_NAMES.contains(zone));
+        let converted = self.converted_from();
         let micros = DataType::Timestamp(TimeUnit::Microsecond, converted.map(|_| "UTC".into()));
         let mut retype = |leaf: Field| match is_int96.next() {
             Some(true) => leaf.with_data_type(micros.clone()),

@@ -153,7 +153,8 @@ impl FeedSplit {
         let (file, era) = (&self.chunk.file, &self.era);
         // A repair's base has its rows under their old ids.
         let overwrite = era.start.filter(|(id, _)| id == file.write_ids.end()).map(|(_, it)| it);
-        let (survivors, deleted_by) = (removals.earlier.survivors(ids), removals.of(ids));
+        let survivors = self.chunk.shown(removals.earlier.survivors(ids));
+        let deleted_by = removals.of(ids);
         let (mut keep, mut changes, mut row) = (Vec::new(), Vec::new(), 0);
         for (place, (id, deleted_by)) in ids.iter().zip(deleted_by).enumerate() {
             let added = overwrite.or(era.writes.get(&id.write_id).copied()).or(era.creation);

@@ -1,4 +1,4 @@
-//! Works out a table's columns from its files, since the metastore that knew them is absent.
+//! Works out a table's columns from its files, for want of the metastore that knew them.
 //!
 //! Files are taken from the oldest to the newest. Each of their fields is matched to a known column,
 //! whose type it may widen and whose name it replaces, or else adds a column:
@@ -8,12 +8,14 @@
 //! - by name in any other Parquet file, as in Hive;
 //! - by position in any other ORC file, which follows a renamed column, unless one of its names is
 //!   known at another position. Then by name.
+//!
+//! If the columns are given, each file is matched to them by the same rules and changes none.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use arrow::datatypes::{Field, Fields};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use skep_core::{Column, Result, WriteId, bail, error, fold_case};
+use skep_core::{Column, Result, TableDef, Type, WriteId, bail, error, fold_case};
 
 use super::footer::Footer;
 use crate::decoder::is_made_up;
@@ -33,6 +35,7 @@ struct Shape {
     /// The newest file that has it.
     write_id: WriteId,
     path: String,
+    converted_from: Option<String>,
 }
 
 /// A table's data columns, and their places in each shape.
@@ -57,7 +60,8 @@ impl Shapes {
     pub(super) fn add(&mut self, footer: &Footer, fields: Fields, write_id: WriteId) -> usize {
         let (is_parquet, next) = (footer.is_parquet(), self.shapes.len());
         let number = *self.index.entry((fields.clone(), is_parquet)).or_insert(next);
-        let shape = Shape { fields, is_parquet, write_id, path: footer.path.clone() };
+        let (path, converted_from) = (footer.path.clone(), footer.converted_from.clone());
+        let shape = Shape { fields, is_parquet, write_id, path, converted_from };
         match self.shapes.get_mut(number) {
             Some(known) if known.write_id < write_id => *known = shape,
             Some(_) => {}
@@ -77,9 +81,66 @@ impl Shapes {
         let columns = known.into_iter().zip(0..).map(|(known, id)| Column { id, ..known.column });
         Ok(Matched { columns: columns.collect(), places })
     }
+
+    /// The places of a given table's data columns in each shape.
+    pub(super) fn fit(&self, table: &TableDef) -> Result<Vec<Places>> {
+        let known = |column: &Column| Known { column: column.clone(), field_id: None, path: "" };
+        let known = Vec::from_iter(table.data_columns().map(known));
+        let fit = |shape: &Shape| shape.fit(&known).map_err(|why| why.context(&shape.path));
+        self.shapes.iter().map(fit).collect()
+    }
+
+    /// Each name of a file's column that `places` leaves out or gives to a column of another name, with
+    /// that column and one such file. Some programs keep partition columns in the files too.
+    pub(super) fn strangers<'a>(
+        &'a self,
+        table: &'a TableDef,
+        places: &[Places],
+    ) -> BTreeMap<(&'a str, Option<&'a str>), &'a str> {
+        let mut strangers = BTreeMap::new();
+        for (shape, places) in self.shapes.iter().zip(places) {
+            let placed = places.iter().zip(table.data_columns());
+            let placed: HashMap<_, _> = placed.filter_map(|(at, it)| Some(((*at)?, it))).collect();
+            for (index, name) in shape.fields.iter().map(|field| field.name()).enumerate() {
+                let is_named = |column: &Column| fold_case(&column.name) == fold_case(name);
+                let is_known = match placed.get(&index) {
+                    Some(column) => is_named(column) || is_made_up(name),
+                    None => table.partition_columns().any(is_named),
+                };
+                if !is_known {
+                    let column = placed.get(&index).map(|column| column.name.as_str());
+                    strangers.insert((name.as_str(), column), shape.path.as_str());
+                }
+            }
+        }
+        strangers
+    }
+}
+
+fn has_wall_clock_times(ty: &Type) -> bool {
+    *ty == Type::Timestamp || ty.children().iter().any(|child| has_wall_clock_times(&child.ty))
 }
 
 impl Shape {
+    fn fit(&self, known: &[Known<'_>]) -> Result<Places> {
+        let mut places = vec![None; known.len()];
+        for (index, position) in self.positions(known).into_iter().enumerate() {
+            let Some(position) = position else { continue };
+            let Column { name, ty, .. } = &known[position].column;
+            if places[position].replace(index).is_some() {
+                bail!(Invalid, "it has column '{name}' twice");
+            }
+            if let Some(zone) = self.converted_from.as_ref().filter(|_| has_wall_clock_times(ty)) {
+                bail!(
+                    Invalid,
+                    "Hive converted column '{name}' from {zone} to UTC, and Skep does not convert it \
+                     back; by its directory alone, the table has it as a timestamp with a time zone"
+                );
+            }
+        }
+        Ok(places.into())
+    }
+
     /// For each field, the position of the known column that it is.
     fn positions(&self, known: &[Known<'_>]) -> Vec<Option<usize>> {
         let names: HashMap<_, _> = known

@@ -3,20 +3,25 @@
 use std::ops::RangeInclusive;
 
 use arrow::datatypes::Fields;
-use skep_core::{BucketProperty, Result, Storage, WriteId, bail, join};
+use skep_core::{
+    AdoptedEncoding, AdoptedFile, BlockChecksums, BucketProperty, FileEntry, HiddenRows, Result,
+    RowId, Storage, TableDef, WriteId, bail, join,
+};
 
 use super::ListedFile;
 use super::file_name::{FileName, SIDE_FILE_SUFFIX};
 use crate::decoder::{Decoder, ForeignParquetDecoder, MAX_ROWS, Operation, OrcDecoder};
-use crate::stored_file::{Encoding, StoredFile, blame, open_prefix};
+use crate::stored_file::{StoredFile, blame, open_prefix};
 
 /// A file that has been opened once and closed again.
-pub(super) struct Footer {
+pub(crate) struct Footer {
     pub(super) path: String,
-    encoding: Encoding,
+    encoding: AdoptedEncoding,
     length: u64,
     pub(super) chunk_rows: Vec<u64>,
     pub(super) ids: Ids,
+    /// The time zone from which Hive converted its timestamps, unless that is UTC.
+    pub(super) converted_from: Option<String>,
 }
 
 /// Where a file's row ids come from.
@@ -53,47 +58,52 @@ impl Footer {
         match length {
             0 if is_transactional && !file.has_side_file => bail!(Damaged, "{path} is empty"),
             0 => Ok(None),
-            _ => {
-                Self::decode(storage, &path, length).map(Some).map_err(|error| blame(&path, error))
-            }
+            _ => Self::open(storage, &path, length).map(Some),
         }
+    }
+
+    /// The footer of the file that ends after `length` bytes, and its columns.
+    pub(crate) fn open(storage: &dyn Storage, path: &str, length: u64) -> Result<(Self, Fields)> {
+        Self::decode(storage, path, length).map_err(|error| blame(path, error))
     }
 
     fn decode(storage: &dyn Storage, path: &str, length: u64) -> Result<(Self, Fields)> {
         let file = open_prefix(storage, path, length)?;
         let without_events = |stored| if stored { Ids::Stored } else { Ids::Implied };
+        let mut converted_from = None;
         let (encoding, chunk_rows, ids, fields) = match &file.read(0..length.min(4))?[..] {
             [b'O', b'R', b'C', ..] => {
                 let orc = OrcDecoder::detect(file)?;
                 let (encoding, ids) = match orc.has_events() {
-                    true => (Encoding::OrcEvents, Ids::Events(Events::of(&orc)?)),
-                    false => (Encoding::PlainOrc, without_events(orc.has_stored_ids())),
+                    true => (AdoptedEncoding::OrcEvents, Ids::Events(Events::of(&orc)?)),
+                    false => (AdoptedEncoding::Orc, without_events(orc.has_stored_ids())),
                 };
                 (encoding, orc.chunk_rows(), ids, orc.table_fields())
             }
             b"PAR1" => {
                 let parquet = ForeignParquetDecoder::open(file)?;
+                converted_from = parquet.converted_from().map(String::from);
                 let ids = without_events(parquet.has_stored_ids());
-                (Encoding::ForeignParquet, parquet.chunk_rows(), ids, parquet.table_fields())
+                (AdoptedEncoding::Parquet, parquet.chunk_rows(), ids, parquet.table_fields())
             }
             _ => bail!(
                 Invalid,
                 "{path} is neither ORC nor Parquet, the two formats that can be read"
             ),
         };
-        let footer = Self { path: path.into(), encoding, length, chunk_rows, ids };
+        let footer = Self { path: path.into(), encoding, length, chunk_rows, ids, converted_from };
         if footer.rows() > MAX_ROWS {
             bail!(Damaged, "it claims to have {} rows", footer.rows());
         }
         Ok((footer, fields))
     }
 
-    pub(super) fn rows(&self) -> u64 {
+    pub(crate) fn rows(&self) -> u64 {
         self.chunk_rows.iter().fold(0, |total, rows| total.saturating_add(*rows))
     }
 
-    pub(super) fn is_parquet(&self) -> bool {
-        matches!(self.encoding, Encoding::ForeignParquet)
+    pub(crate) fn is_parquet(&self) -> bool {
+        matches!(self.encoding, AdoptedEncoding::Parquet)
     }
 
     /// `None` unless it has some.
@@ -106,7 +116,36 @@ impl Footer {
     }
 
     pub(super) fn stored_file(&self) -> StoredFile {
-        StoredFile::listed(self.path.clone(), self.encoding, self.length)
+        StoredFile::listed(self.path.clone(), self.encoding.into(), self.length)
+    }
+
+    /// Its manifest entry in the table at `root`, as yet with no checksums and no bounds. `places` has
+    /// the index in it of each of the table's data columns.
+    pub(crate) fn to_entry(
+        &self,
+        (root, table): (&str, &TableDef),
+        places: &[Option<usize>],
+        (bucket, first_id): (u16, Option<RowId>),
+        hidden: HiddenRows,
+    ) -> FileEntry {
+        let path = self.path.strip_prefix(root).unwrap_or(&self.path).trim_start_matches('/');
+        let columns = table.data_columns().zip(places);
+        let columns = columns.filter_map(|(column, index)| Some((column.id, (*index)? as u32)));
+        FileEntry {
+            name: path.rsplit('/').next().unwrap_or(path).into(),
+            bucket,
+            checksums: BlockChecksums::GIVEN_UP,
+            chunk_rows: self.chunk_rows.clone(),
+            first_id,
+            bounds: Vec::new(),
+            adopted: Some(Box::new(AdoptedFile {
+                path: path.into(),
+                encoding: self.encoding,
+                length: self.length,
+                columns: columns.collect(),
+                hidden,
+            })),
+        }
     }
 }
 

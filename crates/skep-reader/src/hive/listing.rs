@@ -18,8 +18,10 @@ const MAX_DEPTH: usize = 32;
 /// A partition, or the whole of a table that has none.
 #[derive(Debug)]
 pub struct Unit {
-    /// Relative to the table.
+    /// Relative to the table, unless a metastore has placed it.
     pub path: PartitionPath,
+    /// The absolute path of its directory.
+    pub dir: String,
     /// Its bases, deltas and delete deltas.
     pub dirs: Vec<ListedDir>,
     /// The files outside those, by path.
@@ -31,10 +33,11 @@ pub struct Unit {
 pub struct ListedDir {
     /// Its name as it is spelt, which need not be padded.
     pub path: String,
-    pub(super) name: DirName,
+    /// Its name as it is parsed.
+    pub name: DirName,
     pub(super) compacted: bool,
     /// Its data files at any depth, by path.
-    pub(super) files: Vec<ListedFile>,
+    pub files: Vec<ListedFile>,
 }
 
 /// A data file.
@@ -42,7 +45,8 @@ pub struct ListedDir {
 pub struct ListedFile {
     /// Relative to its unit.
     pub path: String,
-    pub(super) size: u64,
+    /// Its size in bytes.
+    pub size: u64,
     /// Whether a streaming writer's side file lies next to it.
     pub(super) has_side_file: bool,
 }
@@ -64,17 +68,18 @@ impl Unit {
     }
 
     /// The names of the partition columns, outermost first.
-    pub(super) fn partition_columns(&self) -> impl Iterator<Item = String> {
+    pub fn partition_columns(&self) -> impl Iterator<Item = String> {
         let levels = self.path.split('/').filter_map(|level| level.split_once('='));
         levels.map(|(column, _)| partition::unescape(column))
     }
 
     /// All its data files, read or not.
-    pub(super) fn files(&self) -> impl DoubleEndedIterator<Item = &ListedFile> {
+    pub fn files(&self) -> impl DoubleEndedIterator<Item = &ListedFile> {
         self.originals.iter().chain(self.dirs.iter().flat_map(|dir| &dir.files))
     }
 
-    fn is_empty(&self) -> bool {
+    /// Whether it has no base, no delta and no file with bytes.
+    pub fn is_empty(&self) -> bool {
         self.dirs.is_empty() && self.originals.iter().all(|file| file.size == 0)
     }
 }
@@ -82,9 +87,7 @@ impl Unit {
 /// The units of the table in the directory `root`, by path. There is at least one, and all have the
 /// same partition columns.
 pub fn list_table(storage: &dyn Storage, root: &str) -> Result<Vec<Unit>> {
-    let mut units = Vec::new();
-    Lister { storage, root }.add_units("", &mut units)?;
-    units.sort_by(|a, b| a.path.cmp(&b.path));
+    let mut units = list_units(storage, root)?;
     let columns =
         |unit: &Unit| Vec::from_iter(unit.partition_columns().map(|name| fold_case(&name)));
     // Dropping a partition can leave the empty directories above it.
@@ -111,9 +114,27 @@ pub fn list_table(storage: &dyn Storage, root: &str) -> Result<Vec<Unit>> {
     Ok(units)
 }
 
+/// `root` and every `column=value` directory below it, by path, whether or not they make a table.
+pub fn list_units(storage: &dyn Storage, root: &str) -> Result<Vec<Unit>> {
+    let mut units = Vec::new();
+    Lister { storage, root, finds_partitions: true }.add_units("", &mut units)?;
+    units.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(units)
+}
+
+/// The partition `path`, which a metastore says is in the directory `dir`.
+pub fn list_partition(storage: &dyn Storage, dir: &str, path: &str) -> Result<Unit> {
+    let mut units = Vec::new();
+    Lister { storage, root: dir, finds_partitions: false }.add_units("", &mut units)?;
+    let unit = units.pop().ok_or_else(|| error!(NotFound, "{dir} does not exist"))?;
+    Ok(Unit { path: path.into(), ..unit })
+}
+
 struct Lister<'a> {
     storage: &'a dyn Storage,
     root: &'a str,
+    /// Whether a `column=value` directory is a partition, or just holds files.
+    finds_partitions: bool,
 }
 
 fn is_visible(entry: &Listed) -> bool {
@@ -145,7 +166,7 @@ impl Lister<'_> {
             if !entry.is_dir {
                 others.push(entry.clone());
             // Tested first, since a partition column may be called `base_currency`.
-            } else if entry.name.find('=').is_some_and(|at| at > 0) {
+            } else if self.finds_partitions && entry.name.find('=').is_some_and(|at| at > 0) {
                 self.add_units(&join(path, &entry.name), units)?;
             } else {
                 match DirName::parse(&entry.name)
@@ -161,7 +182,8 @@ impl Lister<'_> {
                 }
             }
         }
-        units.push(Unit { path: path.into(), dirs, originals: self.files(path, "", others)? });
+        let originals = self.files(path, "", others)?;
+        units.push(Unit { path: path.into(), dir: self.absolute(path, ""), dirs, originals });
         Ok(())
     }
 

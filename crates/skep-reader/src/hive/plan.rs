@@ -6,18 +6,18 @@ use std::sync::Arc;
 use arrow::datatypes::Fields;
 use skep_core::{
     Column, DirKind, Format, Ownership, Result, Storage, TableDef, TableName, Type, ValidTxnList,
-    ValidWriteIdList, WriteId, bail, fold_case, join,
+    ValidWriteIdList, WriteId, bail, fold_case, interrupt, join,
 };
-use skep_layout::select;
+use skep_layout::{Selection, select};
 
 use super::columns::{Matched, Shapes};
 use super::file_name::SIDE_FILE_SUFFIX;
 use super::footer::{Footer, Ids};
 use super::splits::{Chosen, ChosenDir};
-use super::{ListedFile, Unit, list_table};
+use super::{ListedDir, ListedFile, Unit, list_table};
 use crate::decoder::is_made_up;
 use crate::deletes::Deletes;
-use crate::file_scan::PartitionScan;
+use crate::file_scan::{PartitionScan, Places};
 use crate::filter::ColumnRange;
 use crate::projection::Projection;
 use crate::{ScanPlan, ScanRequest, SplitContext};
@@ -44,17 +44,42 @@ pub fn plan_hive_scan(
     let mut units = list_table(&*storage, root)?;
     let is_assumed = write_ids.is_none();
     let write_ids = Arc::new(write_ids.unwrap_or_else(ValidWriteIdList::all_valid));
-    let survey = Survey { storage: &*storage, root, write_ids: &write_ids };
-    units.iter_mut().for_each(|unit| survey.mark_compacted_bases(unit));
-    let mut shapes = Shapes::default();
-    let chosen = units.iter().map(|unit| survey.choose(unit, &mut shapes));
-    let chosen = chosen.collect::<Result<Vec<_>>>()?;
+    let survey =
+        Survey { storage: &*storage, write_ids: &write_ids, txns: &ValidTxnList::ALL_VALID };
+    let (chosen, shapes) = survey.choose_all(&mut units)?;
     let Matched { mut columns, places } = shapes.to_columns()?;
     survey.complete(&mut columns, &units);
-    let projection = Arc::new(Projection::new(&define(root, columns, &units)?, request)?);
+    let table = define(root, columns, &units)?;
+    Ok(HivePlan {
+        plan: plan(storage, &table, write_ids, units.iter().zip(&chosen), &places, request)?,
+        assumption: is_assumed.then(|| assumption(root, &units, &chosen)),
+    })
+}
 
+/// Plans a scan of a table whose definition, units and snapshot a metastore has given.
+pub fn plan_defined_scan(
+    storage: Arc<dyn Storage>,
+    table: &TableDef,
+    mut units: Vec<Unit>,
+    (write_ids, txns): (&ValidWriteIdList, &ValidTxnList),
+    request: &ScanRequest,
+) -> Result<ScanPlan> {
+    let (chosen, shapes) = Survey { storage: &*storage, write_ids, txns }.choose_all(&mut units)?;
+    let (write_ids, places) = (Arc::new(write_ids.clone()), shapes.fit(table)?);
+    plan(storage, table, write_ids, units.iter().zip(&chosen), &places, request)
+}
+
+fn plan<'a>(
+    storage: Arc<dyn Storage>,
+    table: &TableDef,
+    write_ids: Arc<ValidWriteIdList>,
+    units: impl Iterator<Item = (&'a Unit, &'a Chosen)>,
+    places: &[Places],
+    request: &ScanRequest,
+) -> Result<ScanPlan> {
+    let projection = Arc::new(Projection::new(table, request)?);
     let mut splits = Vec::new();
-    for (unit, chosen) in units.iter().zip(&chosen) {
+    for (unit, chosen) in units {
         if let Some(filter) = &request.filter {
             let rows = vec![chosen.data_files().map(Footer::rows).sum::<u64>()].into();
             let unknown = |column: &Column, _| Ok(ColumnRange::unknown(column, None));
@@ -66,27 +91,37 @@ pub fn plan_hive_scan(
             path: unit.path.clone(),
             projection: projection.clone(),
             write_ids: write_ids.clone(),
-            deletes: Deletes::new(chosen.deletes.iter().map(Footer::stored_file).collect()),
+            deletes: Deletes::new(chosen.delete_files().map(Footer::stored_file).collect()),
         });
-        splits.extend(chosen.to_splits(&partition, &places)?);
+        splits.extend(chosen.to_splits(&partition, places)?);
     }
     let context = SplitContext { storage, filter: request.filter.clone() };
-    Ok(HivePlan {
-        plan: ScanPlan { schema: projection.schema(), splits, context },
-        assumption: is_assumed.then(|| assumption(root, &units, &chosen)),
-    })
+    Ok(ScanPlan { schema: projection.schema(), splits, context })
 }
 
 /// Looks into the files of one table for one snapshot.
-struct Survey<'a> {
-    storage: &'a dyn Storage,
-    root: &'a str,
-    write_ids: &'a ValidWriteIdList,
+#[derive(Clone, Copy)]
+pub(super) struct Survey<'a> {
+    pub(super) storage: &'a dyn Storage,
+    pub(super) write_ids: &'a ValidWriteIdList,
+    pub(super) txns: &'a ValidTxnList,
 }
 
 impl Survey<'_> {
-    fn footer(&self, unit: &str, file: &ListedFile) -> Result<Option<(Footer, Fields)>> {
-        Footer::read(self.storage, &join(self.root, unit), file)
+    fn footer(&self, unit_dir: &str, file: &ListedFile) -> Result<Option<(Footer, Fields)>> {
+        interrupt::check()?;
+        Footer::read(self.storage, unit_dir, file)
+    }
+
+    pub(super) fn choose_all(&self, units: &mut [Unit]) -> Result<(Vec<Chosen>, Shapes)> {
+        units.iter_mut().for_each(|unit| self.mark_compacted_bases(unit));
+        let mut shapes = Shapes::default();
+        let chosen = units.iter().map(|unit| self.choose(unit, &mut shapes));
+        Ok((chosen.collect::<Result<_>>()?, shapes))
+    }
+
+    pub(super) fn select<'u>(&self, unit: &'u Unit) -> Result<Selection<'u, ListedDir>> {
+        select(&unit.dirs, self.write_ids, self.txns).map_err(|why| why.context(&unit.dir))
     }
 
     /// Hidden marker files are easily lost in copying. But a base with rows of earlier writes, or
@@ -101,7 +136,7 @@ impl Survey<'_> {
             }
             // An open overwrite's files are unfinished. If the base is chosen, errors come then.
             let mut footers =
-                base.files.iter().filter_map(|file| self.footer(&unit.path, file).ok()?);
+                base.files.iter().filter_map(|file| self.footer(&unit.dir, file).ok()?);
             base.compacted = footers.any(|(footer, _)| {
                 footer
                     .events()
@@ -110,26 +145,27 @@ impl Survey<'_> {
         }
     }
 
-    fn choose(&self, unit: &Unit, shapes: &mut Shapes) -> Result<Chosen> {
-        let selection = select(&unit.dirs, self.write_ids, &ValidTxnList::ALL_VALID)
-            .map_err(|why| why.context(join(self.root, &unit.path)))?;
+    pub(super) fn choose(&self, unit: &Unit, shapes: &mut Shapes) -> Result<Chosen> {
+        let selection = self.select(unit)?;
         let dirs = selection.to_read().map(|dir| (Some(dir.name), &dir.files[..]));
         let mut chosen = Chosen::default();
         for (name, listed) in [(None, unit.originals_to_read(&selection))].into_iter().chain(dirs) {
             let mut files = Vec::new();
             for file in listed {
-                let Some((footer, fields)) = self.footer(&unit.path, file)? else { continue };
-                if name.is_none_or(|name| name.kind != DirKind::DeleteDelta) {
-                    let shape = shapes.add(&footer, fields, name.map_or(0, |name| name.last));
-                    files.push((footer, shape));
-                } else if footer.is_parquet() || matches!(footer.ids, Ids::Events(_)) {
-                    chosen.deletes.push(footer);
-                } else {
-                    bail!(
+                let Some((footer, fields)) = self.footer(&unit.dir, file)? else { continue };
+                match name.filter(|name| name.kind == DirKind::DeleteDelta) {
+                    None => {
+                        let shape = shapes.add(&footer, fields, name.map_or(0, |name| name.last));
+                        files.push((footer, shape));
+                    }
+                    Some(name) if footer.is_parquet() || matches!(footer.ids, Ids::Events(_)) => {
+                        chosen.deletes.push((name, footer))
+                    }
+                    Some(_) => bail!(
                         Damaged,
                         "{} is in a delete delta but holds no delete events",
                         footer.path
-                    );
+                    ),
                 }
             }
             chosen.dirs.push(ChosenDir { name, files });
@@ -139,7 +175,7 @@ impl Survey<'_> {
 
     /// Takes columns, if there are none, or else real names from files that the snapshot need not
     /// read. So it is no error if those are unfinished or disagree.
-    fn complete(&self, columns: &mut Vec<Column>, units: &[Unit]) {
+    pub(super) fn complete(&self, columns: &mut Vec<Column>, units: &[Unit]) {
         let has_names = |columns: &[Column]| {
             !columns.is_empty() && !columns.iter().any(|column| is_made_up(&column.name))
         };
@@ -154,7 +190,7 @@ impl Survey<'_> {
             if has_names(columns) {
                 return;
             }
-            let Ok(Some((footer, fields))) = self.footer(&unit.path, file) else { continue };
+            let Ok(Some((footer, fields))) = self.footer(&unit.dir, file) else { continue };
             if kind == DirKind::DeleteDelta && footer.is_parquet() {
                 continue;
             }
@@ -202,11 +238,15 @@ fn define(root: &str, mut columns: Vec<Column>, units: &[Unit]) -> Result<TableD
     })
 }
 
-fn assumption(root: &str, units: &[Unit], chosen: &[Chosen]) -> String {
+/// The highest in any directory's name or in any event that is read, or 0.
+pub(super) fn highest_write_id(units: &[Unit], chosen: &[Chosen]) -> WriteId {
     let in_names = units.iter().flat_map(|unit| &unit.dirs).map(|dir| dir.name.last);
     let events = chosen.iter().flat_map(Chosen::data_files).filter_map(Footer::events);
-    let highest =
-        in_names.chain(events.map(|events| *events.write_ids.end())).fold(0, WriteId::max);
+    in_names.chain(events.map(|events| *events.write_ids.end())).fold(0, WriteId::max)
+}
+
+fn assumption(root: &str, units: &[Unit], chosen: &[Chosen]) -> String {
+    let highest = highest_write_id(units, chosen);
     let mut sentence = format!(
         "With no write id list, every compaction and every write up to the highest write id found, \
          {highest}, is assumed committed, so open or aborted writes would be shown too"

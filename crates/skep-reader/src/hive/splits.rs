@@ -7,7 +7,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use skep_core::{BucketProperty, Coverage, DirKind, DirName, Result, RowId, WriteId, bail};
+use skep_core::{
+    BucketProperty, Coverage, DirKind, DirName, Result, RowId, ValidWriteIdList, WriteId, bail,
+};
 
 use super::file_name::FileName;
 use super::footer::{Footer, Ids};
@@ -21,7 +23,8 @@ use crate::split::Chunk;
 pub(super) struct Chosen {
     /// The originals or the base, and then each delta.
     pub(super) dirs: Vec<ChosenDir>,
-    pub(super) deletes: Vec<Footer>,
+    /// Each with the name of its directory.
+    pub(super) deletes: Vec<(DirName, Footer)>,
 }
 
 pub(super) struct ChosenDir {
@@ -32,7 +35,7 @@ pub(super) struct ChosenDir {
 }
 
 /// `None` if the name does not say, or says more than a row id can hold.
-fn bucket_of(footer: &Footer) -> Option<u16> {
+pub(super) fn bucket_of(footer: &Footer) -> Option<u16> {
     let bucket = FileName::parse(&footer.path).bucket()?;
     u16::try_from(bucket).ok().filter(|bucket| *bucket <= BucketProperty::MAX_PART)
 }
@@ -42,9 +45,23 @@ impl Chosen {
         self.dirs.iter().flat_map(|dir| &dir.files).map(|(footer, _)| footer)
     }
 
+    pub(super) fn delete_files(&self) -> impl Iterator<Item = &Footer> {
+        self.deletes.iter().map(|(_, footer)| footer)
+    }
+
+    /// Whether a data file updates or deletes rows, as before Hive 3.
+    pub(super) fn must_merge(&self) -> bool {
+        self.data_files().filter_map(Footer::events).any(|events| !events.only_inserts)
+    }
+
+    pub(super) fn numbering<'a>(&self, write_ids: &'a ValidWriteIdList) -> Numbering<'a> {
+        let has_changes = self.must_merge() || !self.deletes.is_empty();
+        Numbering { write_ids, plain_buckets: self.has_plain_buckets(), has_changes }
+    }
+
     /// Whether originals have plain bucket numbers. They must if the events that change them do.
     fn has_plain_buckets(&self) -> bool {
-        let events = || self.data_files().chain(&self.deletes).filter_map(Footer::events);
+        let events = || self.data_files().chain(self.delete_files()).filter_map(Footer::events);
         let telling = events().filter(|events| !events.only_inserts).last().or(events().last());
         telling.is_some_and(|events| events.plain_buckets)
     }
@@ -54,19 +71,13 @@ impl Chosen {
         partition: &Arc<PartitionScan>,
         places: &[Places],
     ) -> Result<Vec<Split>> {
-        let must_merge =
-            self.data_files().filter_map(Footer::events).any(|events| !events.only_inserts);
-        let planner = Planner {
-            partition,
-            places,
-            plain_buckets: self.has_plain_buckets(),
-            has_changes: must_merge || !self.deletes.is_empty(),
-        };
+        let planner =
+            Planner { partition, places, numbering: self.numbering(&partition.write_ids) };
         let mut streams = Vec::new();
         for dir in &self.dirs {
             streams.extend(planner.streams_of(dir)?);
         }
-        if !must_merge {
+        if !self.must_merge() {
             return Ok(streams.into_iter().flatten().map(Split::of_chunk).collect());
         }
         // An event file with a name of its own could be about any bucket.
@@ -83,48 +94,45 @@ impl Chosen {
     }
 }
 
-struct Planner<'a> {
-    partition: &'a Arc<PartitionScan>,
-    places: &'a [Places],
+pub(super) struct Numbering<'a> {
+    write_ids: &'a ValidWriteIdList,
     plain_buckets: bool,
     /// Whether any event updates or deletes a row.
     has_changes: bool,
 }
 
-impl Planner<'_> {
-    /// The directory's chunks by bucket, in lists that are each in row id order.
-    fn streams_of(&self, dir: &ChosenDir) -> Result<Vec<Vec<Chunk>>> {
+/// A file that has rows.
+pub(super) struct Numbered<'a> {
+    pub(super) footer: &'a Footer,
+    pub(super) shape: usize,
+    /// `None` if it stores its ids.
+    pub(super) first_id: Option<RowId>,
+}
+
+impl Numbering<'_> {
+    /// The directory's files by bucket.
+    pub(super) fn files_of<'a>(&self, dir: &'a ChosenDir) -> Result<Vec<Numbered<'a>>> {
         let mut files = Vec::from_iter(dir.files.iter().filter(|(footer, _)| footer.rows() > 0));
         // Files of no bucket join the end of bucket 0, where they shift no id that Hive gave.
         files.sort_by_key(|(footer, _)| {
             bucket_of(footer).map_or((0, true), |bucket| (bucket, false))
         });
-        let (mut streams, mut next_id) = (Vec::<Vec<Chunk>>::new(), None::<RowId>);
+        let (mut numbered, mut next_id) = (Vec::new(), None::<RowId>);
         for (footer, shape) in files {
             let bucket = bucket_of(footer).unwrap_or(0);
-            let follows = next_id.filter(|next| next.bucket.bucket() == bucket);
             let first_id = match footer.ids {
                 Ids::Implied => {
                     self.check_implied(dir.name, footer)?;
+                    let follows = next_id.filter(|next| next.bucket.bucket() == bucket);
                     let first = follows.unwrap_or_else(|| self.first_id(dir.name, bucket));
                     next_id = Some(RowId { row: first.row + footer.rows() as i64, ..first });
                     Some(first)
                 }
                 Ids::Stored | Ids::Events(_) => None,
             };
-            let chunks = Chunk::all_of(
-                self.file_scan(dir.name, footer, *shape, first_id),
-                &footer.chunk_rows,
-            );
-            let is_implied =
-                |stream: &&mut Vec<Chunk>| stream.iter().any(|chunk| chunk.file.first_id.is_some());
-            match streams.last_mut().filter(|_| follows.and(first_id).is_some()).filter(is_implied)
-            {
-                Some(stream) => stream.extend(chunks),
-                None => streams.push(chunks.collect()),
-            }
+            numbered.push(Numbered { footer, shape: *shape, first_id });
         }
-        Ok(streams)
+        Ok(numbered)
     }
 
     fn first_id(&self, dir: Option<DirName>, bucket: u16) -> RowId {
@@ -139,7 +147,7 @@ impl Planner<'_> {
     fn check_implied(&self, dir: Option<DirName>, footer: &Footer) -> Result<()> {
         let path = &footer.path;
         if dir.is_some_and(|dir| {
-            dir.kind == DirKind::Delta && !self.partition.write_ids.is_settled(&dir.write_ids())
+            dir.kind == DirKind::Delta && !self.write_ids.is_settled(&dir.write_ids())
         }) {
             bail!(
                 Invalid,
@@ -157,6 +165,33 @@ impl Planner<'_> {
             );
         }
         Ok(())
+    }
+}
+
+struct Planner<'a> {
+    partition: &'a Arc<PartitionScan>,
+    places: &'a [Places],
+    numbering: Numbering<'a>,
+}
+
+impl Planner<'_> {
+    /// The directory's chunks by bucket, in lists that are each in row id order.
+    fn streams_of(&self, dir: &ChosenDir) -> Result<Vec<Vec<Chunk>>> {
+        let mut streams = Vec::<Vec<Chunk>>::new();
+        for Numbered { footer, shape, first_id } in self.numbering.files_of(dir)? {
+            let chunks = Chunk::all_of(
+                self.file_scan(dir.name, footer, shape, first_id),
+                &footer.chunk_rows,
+            );
+            let follows = first_id.is_some_and(|first| first.row > 0);
+            let is_implied =
+                |stream: &&mut Vec<Chunk>| stream.iter().any(|chunk| chunk.file.first_id.is_some());
+            match streams.last_mut().filter(|_| follows).filter(is_implied) {
+                Some(stream) => stream.extend(chunks),
+                None => streams.push(chunks.collect()),
+            }
+        }
+        Ok(streams)
     }
 
     fn file_scan(

@@ -58,7 +58,9 @@ impl Run<'_> {
                 let table = self.find(table)?;
                 check_transactional(&table, "SHOW SNAPSHOT")?;
                 Listing::of(&[self.lookup()?.reader()?.snapshot(table.id)?])
-                    .text("valid_write_ids", |snapshot| snapshot.write_ids.to_string())
+                    .text("valid_write_ids", |snapshot| {
+                        snapshot.write_ids_for_listing().to_string()
+                    })
                     .text("valid_txns", |snapshot| snapshot.txns.to_string())
                     .number("version", |snapshot| snapshot.version as i64)
                     .output()

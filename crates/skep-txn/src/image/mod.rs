@@ -129,8 +129,9 @@ fn is_held(table: &Table, now: Millis) -> bool {
     table.last_def().is_some() && table.expiry().is_none_or(|expiry| is_managed && now < expiry)
 }
 
+/// The directories that nothing needs, whether or not the cleaner may remove them.
 fn expired(table: &Table, now: Millis) -> BTreeSet<(Seq, PartitionPath, DirName)> {
-    let dirs = table.manifest.expired(table.retention(), now);
+    let dirs = table.manifest.unneeded(table.retention(), now).chain(table.manifest.spared());
     dirs.filter_map(|dir| Some((dir.replaced?, dir.partition.clone(), dir.entry.name))).collect()
 }
 

@@ -62,7 +62,7 @@ impl Manifest {
             return;
         }
         let mut found = Vec::new();
-        for class in [&mut self.transient, &mut self.historic] {
+        for class in [&mut self.transient, &mut self.historic, &mut self.spared] {
             let later = class.extract_if(seq.saturating_add(1).., |_, records| {
                 found.extend(records.extract_if(.., |record| is_it(record)));
                 records.is_empty()
@@ -110,7 +110,8 @@ impl Manifest {
     ) -> impl Iterator<Item = &DirRecord> {
         let is_releasable = move |record: &&DirRecord| record.is_releasable(log_retention, now);
         let logged = self.logged().take_while(is_releasable);
-        logged.chain(self.out_of_history(retention, now).filter(is_releasable))
+        let historic = self.out_of_history(retention, now).filter(is_releasable);
+        logged.chain(historic).filter(|record| !self.spares(record))
     }
 
     pub(crate) fn next_release(&self, retention: Millis) -> Option<Millis> {

@@ -5,14 +5,14 @@
 
 mod reclaim;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use skep_core::{
     ErrorKind, Listed, Ownership, Result, TableDef, TableId, TableKind, is_within, join, overlap,
 };
 use skep_layout::{TRASH_DIR, Title};
 use skep_reader::plain::list_folders;
-use skep_txn::{Note, Scope};
+use skep_txn::{KnownDir, Note, Scope};
 
 use crate::connection::Connection;
 use crate::survey::survey;
@@ -232,9 +232,7 @@ impl Connection {
         }
         let found = survey(&dir, &self.metastore.inventory(table.id)?.site.layouts)?;
         let inventory = self.metastore.inventory(table.id)?;
-        let committed =
-            inventory.dirs.iter().map(|it| (join(&it.partition, &it.entry.name.to_string()), it));
-        let committed: BTreeMap<_, _> = committed.collect();
+        let committed = BTreeSet::from_iter(inventory.dirs.iter().flat_map(KnownDir::paths));
         let mut findings = Vec::new();
         for found in &found {
             // The user may keep other things in an external table's folder.
@@ -242,7 +240,7 @@ impl Connection {
                 || (table.ownership == Ownership::Managed && !is_hidden(&found.entry));
             let path = dir.path_of(&found.path);
             if is_ours
-                && !committed.contains_key(&found.path)
+                && !committed.contains(&found.path)
                 && !found.is_in_flight(&inventory)
                 && dir.storage().exists(&path)?
             {
@@ -256,11 +254,12 @@ impl Connection {
             }
         }
         let mut missing = Vec::new();
-        for (path, known) in committed.iter().filter(|(_, known)| !known.is_replaced) {
-            for file in known.entry.files.iter().map(|file| join(path, &file.name)) {
-                missing.extend(
-                    (!dir.storage().exists(&dir.path_of(&file))?).then_some((file, *known)),
-                );
+        for known in inventory.dirs.iter().filter(|known| !known.is_replaced) {
+            for file in
+                known.entry.files.iter().map(|it| it.path(&known.partition, known.entry.name))
+            {
+                missing
+                    .extend((!dir.storage().exists(&dir.path_of(&file))?).then_some((file, known)));
             }
         }
         if !missing.is_empty() {

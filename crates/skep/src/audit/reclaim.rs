@@ -56,6 +56,7 @@ impl Connection {
             location: location.clone(),
             tenure: Tenure::Plain,
             purges: true,
+            cleans_adopted: false,
             layouts: Vec::new(),
         };
         let hold = finding.host.is_none().then(|| self.metastore.reserve_table(txn.id, site, 0));
@@ -96,6 +97,17 @@ impl Connection {
                 if self.dir.storage().exists(&format!("{dir}/{HIDDEN_DIR}/{mark}"))? {
                     bail!(Invalid, "{dir} {what}");
                 }
+            }
+            if let Ok(Some(left)) = self.manifest_at(&dir)
+                && left.dirs.iter().any(|known| known.entry.adopted.is_some())
+                && !Site::of(&left.table).cleans_adopted
+            {
+                bail!(
+                    Invalid,
+                    "{dir} holds files that {} adopted, and it was dropped without \
+                     'skep.clean.adopted'='true'; remove the folder yourself, or forget the finding",
+                    left.table.name
+                );
             }
             let entries = self.dir.table(&dir).list("")?.into_iter().flatten();
             to_list.extend(entries.filter(is_folder).map(|entry| join(&dir, &entry.name)));

@@ -84,7 +84,7 @@ impl TxnState {
         self.tables.remove(&id);
     }
 
-    fn define(&mut self, table: TableDef) -> TableId {
+    pub(crate) fn define(&mut self, table: TableDef) -> TableId {
         let (id, pending) = (table.id, self.tables.entry(table.id).or_default());
         (pending.def, pending.is_new) = (Some(Arc::new(table)), true);
         pending.note("CREATE TABLE");
@@ -100,12 +100,12 @@ impl TxnState {
         }
     }
 
-    pub(super) fn hold_database(&self, name: &TableName) -> Result<DatabaseDef> {
+    pub(crate) fn hold_database(&self, name: &TableName) -> Result<DatabaseDef> {
         self.lock(Resource::database(&name.database), LockKind::SharedRead)?;
         self.connection().metastore.database(name.database.clone())
     }
 
-    fn reserve(&self, table: &TableDef, last_write_id: WriteId) -> Result<TableId> {
+    pub(crate) fn reserve(&self, table: &TableDef, last_write_id: WriteId) -> Result<TableId> {
         self.connection().metastore.reserve_table(self.id, Site::of(table), last_write_id)
     }
 }
@@ -148,6 +148,17 @@ impl Connection {
             .transpose()
     }
 
+    pub(crate) fn check_has_no_owner(&self, location: &str) -> Result<()> {
+        match self.dir.title_to(TableId(0), location, Ownership::External)? {
+            Title::Theirs(_, owner) => bail!(
+                AlreadyExists,
+                "{} belongs to a table of the warehouse at {owner}; drop that table first",
+                self.dir.path_of(location)
+            ),
+            _ => Ok(()),
+        }
+    }
+
     /// The definition of a table at a user's location, and what an earlier table left there.
     fn define_external(
         &self,
@@ -167,14 +178,7 @@ impl Connection {
             kind,
             ..TableDef::new(new.name.clone(), Vec::new())
         }))?;
-        if let Title::Theirs(_, owner) =
-            self.dir.title_to(TableId(0), location, Ownership::External)?
-        {
-            bail!(
-                AlreadyExists,
-                "{path} belongs to a table of the warehouse at {owner}; drop that table first"
-            );
-        }
+        self.check_has_no_owner(location)?;
         let left = self.manifest_at(location)?;
         let table = match (&left, &new.schema) {
             (Some(left), schema) => {
@@ -198,7 +202,8 @@ impl Connection {
             (None, _) if !self.is_vacant(location)? => {
                 bail!(
                     AlreadyExists,
-                    "a new transactional table needs an empty directory, and {path} is not"
+                    "a new transactional table needs an empty directory, and {path} is not; \
+                     `skep adopt` takes over the files that are there"
                 )
             }
             (None, Some(schema)) => define_table(new.name.clone(), schema, &new.spec)?,

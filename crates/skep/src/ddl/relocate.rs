@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use skep_core::{Ownership, Result, TableDef, TableId, TableKind, WriteId, bail, join};
+use skep_core::{Ownership, Result, TableDef, TableId, TableKind, WriteId, bail};
 use skep_layout::{DELTA_DIRS, HIDDEN_DIR, TableDir, Title};
 use skep_reader::plain;
 use skep_storage::open_checked;
@@ -89,7 +89,7 @@ impl Connection {
         let dir = self.dir.table(location);
         for known in dirs.iter().filter(|known| !known.is_replaced) {
             for file in &known.entry.files {
-                let path = join(&known.partition, &format!("{}/{}", known.entry.name, file.name));
+                let path = file.path(&known.partition, known.entry.name);
                 // The last block holds the footer, which tells one table's file from another's.
                 let size = file.checksums.size;
                 open_checked(&**dir.storage(), &dir.path_of(&path), &file.checksums)
@@ -117,7 +117,7 @@ fn first_stranger(
     dir: &TableDir,
     inventory: &Inventory,
 ) -> Result<Option<String>> {
-    let known = inventory.dirs.iter().map(|it| join(&it.partition, &it.entry.name.to_string()));
+    let known = inventory.dirs.iter().flat_map(KnownDir::paths);
     let mut known = BTreeSet::from_iter(known.chain([HIDDEN_DIR.into()]));
     if table.is_delta && skep_delta::check_no_other_writer(dir).is_ok() {
         known.extend(DELTA_DIRS.map(String::from));

@@ -180,7 +180,10 @@ impl Gap<'_> {
     fn held(&self, id: RowId) -> bool {
         match self.file.first_id {
             _ if self.has_deletes() => false,
-            Some(first) => (first.write_id, first.bucket) == (id.write_id, id.bucket),
+            Some(first) => {
+                let end = first.row + self.file.chunk_rows.iter().sum::<u64>() as i64;
+                (first..RowId { row: end, ..first }).contains(&id)
+            }
             None => self.dir.write_ids().contains(&id.write_id),
         }
     }
@@ -216,7 +219,7 @@ impl Remains {
             let mut files = Vec::new();
             for file in &entry.files {
                 if is_missing(dir, &FilePlace::of(path, entry.name, file))? {
-                    let gap = Gap { dir: entry.name, file, rows: file.chunk_rows.iter().sum() };
+                    let gap = Gap { dir: entry.name, file, rows: file.rows() };
                     buckets.entry(file.bucket).or_default().push(gap);
                 } else {
                     files.push(file.clone());
@@ -226,6 +229,7 @@ impl Remains {
                 name: entry.name,
                 compacted_by: entry.compacted_by,
                 files,
+                adopted: entry.adopted.clone(),
             }));
         }
         if buckets.is_empty() {
