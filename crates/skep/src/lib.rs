@@ -33,6 +33,7 @@ mod backup;
 mod commit;
 mod connection;
 mod ddl;
+mod errands;
 mod frame;
 mod history;
 mod hive;

@@ -140,7 +140,9 @@ impl Iterator for Scan {
 
     fn next(&mut self) -> Option<Self::Item> {
         let running = self.running.get_mut();
-        let next = running.as_mut()?.0.next();
+        let (batches, pin) = running.as_mut()?;
+        let explain = |error| pin.iter().fold(error, |error, pin| pin.explain(error));
+        let next = batches.next().map(|batch| batch.map_err(explain));
         if !matches!(next, Some(Ok(_))) {
             (*running, self.hold) = (None, None);
         }
