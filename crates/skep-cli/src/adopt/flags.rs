@@ -21,11 +21,13 @@ that it finds until 'skep.clean.adopted'='true' is set.";
 #[command(after_help = AFTER_HELP, group = ArgGroup::new("described").args(["metastore", "plan"]))]
 pub(crate) struct Adopt {
     /// The table's directory, or with --metastore or --plan its name there
-    #[arg(value_name = "DIR", value_hint = ValueHint::DirPath, required_unless_present = "described")]
+    #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(required_unless_present_any = ["table", "database", "plan"])]
     pub(super) source: Option<String>,
 
     /// Its name in Skep, as TABLE or DATABASE.TABLE [default: its name in Hive]
     #[arg(long, value_name = "T", required_unless_present = "described")]
+    #[arg(conflicts_with = "save_plan")]
     pub(super) table: Option<String>,
 
     /// Read and check everything, say what would happen, and change nothing
@@ -110,6 +112,12 @@ pub(crate) fn mapping(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Adopt {
+    /// The argument, unless it is a table's name. With a metastore or a plan, only a `/` makes it a path.
+    pub(super) fn dir(&self) -> Option<&str> {
+        let is_described = self.metastore.is_some() || self.plan.is_some();
+        self.source.as_deref().filter(|source| !is_described || source.contains('/'))
+    }
+
     pub(super) fn options(&self) -> AdoptOptions {
         let mut options = AdoptOptions::new();
         let texts: [(_, fn(_, &str) -> _); 4] = [

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::Path;
 
 use skep::internals::{self, Plan};
-use skep::{AdoptOptions, ErrorKind, Options, Result, Warehouse};
+use skep::{AdoptOptions, Error, ErrorKind, Options, Result, Warehouse};
 use skep_catalog::parse_database_name;
 use skep_core::{TableName, bail, error};
 use skep_hms::{HiveTable, Hold, hold_table, table_names};
@@ -27,7 +27,11 @@ type Step<'a> = &'a mut dyn FnMut(HiveTable, &Hold) -> Result<Outcome>;
 
 impl Adopt {
     pub(crate) fn run(self, settings: &Settings) -> Result<(), Failure> {
-        let options = self.options();
+        let (options, dir) = (self.options(), self.dir());
+        let is_described = self.metastore.is_some() || self.plan.is_some();
+        if self.table.is_none() && dir.is_some() || !is_described && dir.is_none() {
+            return Err(Failure::Usage("give both the table's directory and --table".into()));
+        }
         if let (Some(file), Some(uri)) = (&self.save_plan, &self.metastore) {
             return self.save_plan(uri, file, &options);
         }
@@ -38,29 +42,21 @@ impl Adopt {
         let adopt = |table: &HiveTable, hold: Option<&Hold>| {
             let name = name.clone().unwrap_or_else(|| table.name.clone());
             let _progress = Progress::saying("reading every file of the table");
+            let options = dir.iter().fold(options.clone(), |it, dir| it.map_location(&table.location, dir));
             let adoption = connection.adopt_once(table, hold, name, &options)?;
             Ok(adoption.map_or(Outcome::AdoptedBefore, Outcome::Adopted))
         };
         let mut report = Report::new(self.format, self.dry_run);
-        match (plan, &self.metastore, &self.source, &name) {
-            (Some(plan), ..) => {
-                for table in &plan.tables {
-                    report.add(name.as_ref().unwrap_or(&table.name), adopt(table, None));
-                }
+        if let Some(plan) = plan {
+            for table in &plan.tables {
+                report.add(name.as_ref().unwrap_or(&table.name), adopt(table, None));
             }
-            (_, Some(uri), ..) => {
-                self.each_table(uri, &mut report, &mut |table, hold| adopt(&table, Some(hold)))?
-            }
-            (_, _, Some(dir), Some(name)) => {
-                let _progress = Progress::saying("reading every file of the table");
-                let adoption = warehouse.adopt(dir, &name.to_string(), options.clone())?;
-                report.add(name, Ok(Outcome::Adopted(adoption)));
-            }
-            _ => {
-                return Err(Failure::Usage(
-                    "give DIR and --table, or --metastore, or --plan".into(),
-                ));
-            }
+        } else if let Some(uri) = &self.metastore {
+            self.each_table(uri, &mut report, &mut |table, hold| adopt(&table, Some(hold)))?;
+        } else if let (Some(dir), Some(name)) = (dir, &name) {
+            let _progress = Progress::saying("reading every file of the table");
+            let adoption = warehouse.adopt(dir, &name.to_string(), options.clone())?;
+            report.add(name, Ok(Outcome::Adopted(adoption)));
         }
         report.finish()
     }
@@ -81,7 +77,8 @@ impl Adopt {
 
     /// The table that the arguments name in the metastore or the plan.
     fn source_name(&self) -> Result<Option<TableName>> {
-        self.source.as_deref().or(self.table.as_deref()).map(table_name::parse).transpose()
+        let source = self.source.as_deref().filter(|_| self.dir().is_none());
+        source.or(self.table.as_deref()).map(table_name::parse).transpose()
     }
 
     /// Takes a step for each table that the arguments name. With one table, its failure is the command's.
@@ -90,7 +87,8 @@ impl Adopt {
             let usage = || Failure::Usage("give a table's name, or --database".into());
             let name = self.source_name()?.ok_or_else(usage)?;
             let view = || error!(Invalid, "{name} is a view, and has no files");
-            let (table, hold) = hold_table(uri, &name)?.ok_or_else(view)?;
+            let held = hold_table(uri, &name).map_err(|why| with_advice(why, uri, &name));
+            let (table, hold) = held?.ok_or_else(view)?;
             let outcome = step(table, &hold)?;
             let own = self.table.as_deref().map(table_name::parse).transpose()?;
             report.add(&own.unwrap_or(name), Ok(outcome));
@@ -139,7 +137,7 @@ impl Adopt {
         let bytes =
             fs::read(file).map_err(|why| error!(Io, "cannot read {}: {why}", file.display()))?;
         let mut plan = Plan::decode(&bytes).map_err(|why| why.context(file.display()))?;
-        let is_renamed = self.source.is_none() && plan.tables.len() == 1;
+        let is_renamed = (self.source.is_none() || self.dir().is_some()) && plan.tables.len() == 1;
         if let Some(name) = self.source_name()?.filter(|_| !is_renamed) {
             plan.tables.retain(|table| table.name.folded() == name.folded());
             if plan.tables.is_empty() {
@@ -147,5 +145,13 @@ impl Adopt {
             }
         }
         Ok(plan)
+    }
+}
+
+/// For a table that is not found, in case a database was meant.
+fn with_advice(error: Error, uri: &str, name: &TableName) -> Error {
+    match error.kind() == ErrorKind::NotFound && table_names(uri, &name.table).is_ok() {
+        true => error!(NotFound, "{error}; for the database, give --database {}", name.table),
+        false => error,
     }
 }

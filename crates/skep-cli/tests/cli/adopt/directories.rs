@@ -214,7 +214,7 @@ fn flags_give_real_names_types_and_buckets() {
     assert_eq!(dir.query("SELECT id, name, more FROM t"), ["1,a,"]);
     let definition = dir.query("SHOW CREATE TABLE t").concat();
     assert!(
-        definition.contains("id BIGINT") && definition.contains("INTO 2 BUCKETS"),
+        definition.contains("id bigint") && definition.contains("INTO 2 BUCKETS"),
         "{definition}"
     );
 }

@@ -17,7 +17,7 @@ fn adopted() -> (Dir, BTreeMap<String, Vec<u8>>) {
 fn hives_files_outlast_compaction_vacuum_and_drop_until_cleaning_is_allowed() {
     let (dir, files) = adopted();
     dir.sql(&format!("INSERT INTO t VALUES ('e'); {MINOR}; {MAJOR}"));
-    assert!(stderr(&dir.run(&["sql", VACUUM])).contains("'skep.clean.adopted'='true'"));
+    assert!(dir.query(VACUUM).concat().contains("'skep.clean.adopted'='true'"));
     success(dir.run(&["maintain"]));
     dir.still_has_files(&files).has(&["a2", "b", "d", "e"]).is_sound();
     assert!(dir.query("SHOW COMPACTIONS").iter().all(|row| row.contains("succeeded")));

@@ -149,6 +149,7 @@ fn a_database_is_adopted_table_by_table_and_again_after_a_failure() {
         1,
         &["no database other"],
     );
+    dir.refuses(&["adopt", "shop", "--metastore", &mock.uri], 1, &["give --database shop"]);
     dir.refuses(&["cat", "shop.other", "--metastore", &mock.uri], 1, &["no table shop.other"]);
     dir.refuses(&["cat", "shop.view", "--metastore", &mock.uri], 1, &["is a view"]);
 }
@@ -167,6 +168,8 @@ fn a_location_that_skep_cannot_read_needs_mapping() {
         cat_lines(&dir, &mock, &["--map-location", "hdfs://localhost:8020/w=mount"]),
         ["v", "b", "a2", "d"]
     );
+    success(dir.run(&["adopt", "mount/t", "--table", "shop.t", "--metastore", &mock.uri]));
+    assert_eq!(dir.query("SELECT v FROM shop.t"), ["b", "a2", "d"]);
 }
 
 #[track_caller]

@@ -91,12 +91,13 @@ impl Dir {
         let mut rows = self.query("SELECT * FROM t");
         rows.sort();
         assert_eq!(rows, expected);
-        let list = &self.query("SHOW SNAPSHOT t")[0];
+        let snapshot = self.records(&["sql", "SHOW SNAPSHOT t"], 0);
+        let list = snapshot[0]["valid_write_ids"].as_str().unwrap();
         let listed = success(self.run(&[
             "cat",
             "t",
             "--valid-write-ids",
-            list.trim_matches('"'),
+            list,
             "--format",
             "csv",
         ]));
