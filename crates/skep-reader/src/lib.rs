@@ -13,8 +13,9 @@
 //! Splits are independent, so [`Batches`] decodes them on many threads and returns them in order.
 //!
 //! A directory with no manifest is planned by [`hive`] into the same splits. Only for the format
-//! before Hive 3 does a split merge events. A folder of ordinary files is planned by [`plain`], and a
-//! table's changes by [`Feed`]. [`adopt`] makes manifest entries of other programs' files.
+//! before Hive 3 does a split merge events. A folder of ordinary files is planned by [`plain`], another
+//! writer's Delta table by [`plan_logged_scan`], and a table's changes by [`Feed`]. [`adopt`] makes
+//! manifest entries of other programs' files.
 
 pub mod adopt;
 mod batches;
@@ -24,6 +25,7 @@ mod feed;
 mod file_scan;
 pub mod filter;
 pub mod hive;
+mod logged;
 mod merge;
 pub mod plain;
 mod plan;
@@ -36,6 +38,7 @@ mod widen;
 pub use batches::Batches;
 pub use deletes::read_delete_events;
 pub use feed::{Feed, Stamp};
+pub use logged::{LoggedFile, plan_logged_scan, survey_logged};
 pub use plan::{ScanPlan, ScanRequest, partitions_ruled_out, plan_scan};
 pub use positions::positions_of;
 pub use split::{BatchIter, Split, SplitContext};

@@ -6,13 +6,16 @@ use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    AdoptedEncoding, BlockChecksums, Column, DirEntry, Error, FileEntry, Format, HiddenRows,
-    ReadFile, Result, Storage, TableDef, TableKind, bail,
+    AdoptedEncoding, BlockChecksums, Column, ColumnMapping, DirEntry, Error, FileEntry, Format,
+    HiddenRows, ReadFile, Result, Storage, TableDef, TableKind, bail,
 };
 use skep_layout::{TableDir, conform_plain, conform_stored};
 use skep_storage::open_checked;
 
-use crate::decoder::{Decoder, ForeignParquetDecoder, OrcDecoder, ParquetDecoder, PlainDecoder};
+use crate::decoder::{
+    Decoder, ForeignParquetDecoder, MappedDecoder, OrcDecoder, ParquetDecoder, PlainDecoder,
+    unmapped,
+};
 
 /// How a file is encoded.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -57,6 +60,8 @@ pub(crate) struct StoredFile {
     encoding: Encoding,
     extent: Extent,
     hidden: HiddenRows,
+    /// Set if its columns have physical names.
+    mapping: Option<Arc<ColumnMapping>>,
 }
 
 impl StoredFile {
@@ -83,7 +88,7 @@ impl StoredFile {
     }
 
     fn unmasked(path: String, encoding: Encoding, extent: Extent) -> Self {
-        Self { path, encoding, extent, hidden: HiddenRows::default() }
+        Self { path, encoding, extent, hidden: HiddenRows::default(), mapping: None }
     }
 
     /// The first `length` bytes of a file that is in no manifest.
@@ -105,8 +110,17 @@ impl StoredFile {
         both(self.hidden.shown(positions), keep)
     }
 
+    /// A file that another writer's Delta log lists.
+    pub(crate) fn logged(path: String, mapping: Arc<ColumnMapping>, size: u64) -> Self {
+        Self { mapping: Some(mapping), ..Self::plain(path, Format::Parquet, size) }
+    }
+
     /// The file's values in the column's own type.
     pub(crate) fn conform(&self, values: &ArrayRef, column: &Column) -> Result<ArrayRef> {
+        let values = &match &self.mapping {
+            Some(mapping) => unmapped(mapping, values, column)?,
+            None => values.clone(),
+        };
         match self.extent {
             Extent::Committed(_) => conform_stored(values, column),
             _ => conform_plain(values, column),
@@ -129,7 +143,10 @@ impl StoredFile {
             Encoding::ForeignParquet => Box::new(ForeignParquetDecoder::open(file)?),
             Encoding::PlainOrc => Box::new(OrcDecoder::open(file, false)?),
             Encoding::OrcEvents => Box::new(OrcDecoder::open(file, true)?),
-            Encoding::ByName(format) => Box::new(PlainDecoder::open(file, format)?),
+            Encoding::ByName(format) => match &self.mapping {
+                Some(mapping) => Box::new(MappedDecoder::open(file, mapping.clone())?),
+                None => Box::new(PlainDecoder::open(file, format)?),
+            },
         })
     }
 

@@ -34,6 +34,7 @@ mod commit;
 mod connection;
 mod ddl;
 mod errands;
+mod foreign;
 mod frame;
 mod history;
 mod hive;

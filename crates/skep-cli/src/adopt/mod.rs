@@ -42,7 +42,8 @@ impl Adopt {
         let adopt = |table: &HiveTable, hold: Option<&Hold>| {
             let name = name.clone().unwrap_or_else(|| table.name.clone());
             let _progress = Progress::saying("reading every file of the table");
-            let options = dir.iter().fold(options.clone(), |it, dir| it.map_location(&table.location, dir));
+            let options =
+                dir.iter().fold(options.clone(), |it, dir| it.map_location(&table.location, dir));
             let adoption = connection.adopt_once(table, hold, name, &options)?;
             Ok(adoption.map_or(Outcome::AdoptedBefore, Outcome::Adopted))
         };

@@ -93,14 +93,7 @@ impl Dir {
         assert_eq!(rows, expected);
         let snapshot = self.records(&["sql", "SHOW SNAPSHOT t"], 0);
         let list = snapshot[0]["valid_write_ids"].as_str().unwrap();
-        let listed = success(self.run(&[
-            "cat",
-            "t",
-            "--valid-write-ids",
-            list,
-            "--format",
-            "csv",
-        ]));
+        let listed = success(self.run(&["cat", "t", "--valid-write-ids", list, "--format", "csv"]));
         let mut listed = Vec::from_iter(listed.lines().skip(1));
         listed.sort();
         assert_eq!(listed, expected, "by listing at {list}");
