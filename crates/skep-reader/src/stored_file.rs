@@ -77,7 +77,7 @@ impl StoredFile {
         if let Some(adopted) = &file.adopted {
             let (extent, hidden) =
                 (Extent::Adopted(checksums, adopted.length), adopted.hidden.clone());
-            return Self { path, encoding: adopted.encoding.into(), extent, hidden };
+            return Self { path, encoding: adopted.encoding.into(), extent, hidden, mapping: None };
         }
         let encoding = match (table.format, table.kind) {
             (Format::Orc, TableKind::FullAcid) => Encoding::OrcEvents,

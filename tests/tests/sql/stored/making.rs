@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use skep::{TransactionOptions, filter};
+use skep::{AdoptOptions, TransactionOptions, filter};
 use skep_sql::Script;
 
 use super::{DATABASES, copy};
@@ -27,6 +27,16 @@ pub(super) fn make(to: &Path) {
         play(&mut db, &include_str!("each_format.sql").replace("$FORMAT", format));
     }
     play(&mut db, include_str!("once.sql"));
+    play(
+        &mut db,
+        "CREATE TABLE found (id INT) USING orc LOCATION '$WAREHOUSE/found';
+         INSERT INTO found VALUES (1), (2);
+         DROP TABLE found;",
+    );
+    db.warehouse
+        .adopt(db.scratch().join("wh/found"), "adopted.found", AdoptOptions::new())
+        .unwrap();
+    db.run("DELETE FROM adopted.found WHERE id = 1");
     let txn =
         db.warehouse.transaction_with(TransactionOptions::new().app_version("pg", 42)).unwrap();
     txn.table("feed").unwrap().delete(filter::eq("id", 1)).unwrap();

@@ -73,6 +73,7 @@ fn check_rows(db: &mut Db) {
     }
     assert_eq!(db.sorted("SELECT * FROM default.feed"), ["2 21 NULL", "3 30 NULL"]);
     assert_eq!(db.sorted("SELECT * FROM default.sheet"), ["1 a;b"]);
+    assert_eq!(db.sorted("SELECT id, ROW__ID.rowid FROM adopted.found"), ["2 1"]);
 }
 
 fn check_definitions(db: &mut Db) {

@@ -68,7 +68,7 @@ fn only_the_metastores_partitions_count_wherever_they_are() {
     let dir = Dir::new();
     let mut partitions = Vec::from_iter((0..150).map(|n| (n.to_string(), format!("t/n={n}"))));
     partitions.push(("__HIVE_DEFAULT_PARTITION__".into(), "elsewhere".into()));
-    partitions.iter().for_each(|(_, path)| drop(dir.dir(path)));
+    partitions.iter().fold(&dir, |dir, (_, path)| dir.dir(path));
     let first = |path: &str, value| {
         dir.events(&format!("{path}/delta_1_1_0/bucket_00000"), &[insert(id(1, 0), value)])
     };
