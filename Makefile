@@ -42,6 +42,12 @@ test-hive: setup
 	cargo build $(CARGO_FLAGS) --bin skep
 	scripts/pytest.sh tests/hive $(HIVE_FLAGS)
 
+## Runs the tests that need servers, which they start on loopback: SeaweedFS as an S3 server.
+.PHONY: test-cluster s3-bench
+test-cluster: setup
+	$$(scripts/python-env.sh) tests/cluster/s3_server.py cargo test $(CARGO_FLAGS) --test sql s3::
+	scripts/pytest.sh tests/cluster
+
 ## Checks formatting and runs the linters.
 lint: setup lint-python
 	cargo clippy --version >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 || rustup component add clippy rustfmt
@@ -71,6 +77,10 @@ bench: setup
 ## Times the 22 TPC-H queries against DataFusion on plain files, and checks the answers with DuckDB.
 tpch: setup
 	SKEP_PYTHON=$$(scripts/python-env.sh) cargo bench $(CARGO_FLAGS) --bench tpch
+
+## Times scans of TPC-H lineitem from SeaweedFS against DataFusion on the same file there.
+s3-bench: setup
+	$$(scripts/python-env.sh) tests/cluster/s3_server.py cargo bench $(CARGO_FLAGS) --bench s3
 
 ## Times one-row runs of the program on a warehouse of 1,000 tables.
 startup: setup

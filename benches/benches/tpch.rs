@@ -14,7 +14,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use skep::{Frame, TableOptions};
-use skep_benches::{Result, load, queries, setting};
+use skep_benches::{Result, load, print_times, queries, setting, time_both};
 use skep_sql::datafusion::common::DFSchema;
 use skep_sql::datafusion::prelude::SessionContext;
 use skep_sql::{Output, Session};
@@ -133,26 +133,16 @@ impl Bench {
     /// Prints a table of median times. An untimed first round warms both up and saves Skep's answers.
     fn compare(&mut self, title: &str, target: f64) -> Result<()> {
         let (context, queries) = (self.stock_datafusion()?, queries(self.scale)?);
-        let mut times = vec![[Vec::new(), Vec::new()]; queries.len()];
-        for round in 0..=self.rounds {
-            for (at, query) in queries.iter().enumerate() {
-                // They take turns to go first.
-                for side in [round % 2, 1 - round % 2] {
-                    let start = Instant::now();
-                    let answer = match side {
-                        0 => self.skep.query(query)?.collect::<skep::Result<_>>()?,
-                        _ => self
-                            .runtime
-                            .block_on(async { context.sql(query).await?.collect().await })?,
-                    };
-                    if round > 0 {
-                        times[at][side].push(start.elapsed().as_secs_f64() * 1000.0);
-                    } else if side == 0 {
-                        save(&self.dir.join(format!("q{:02}", at + 1)), query, &answer)?;
-                    }
-                }
-            }
-        }
+        let run = |side, query: &str| {
+            Ok(match side {
+                0 => self.skep.query(query)?.collect::<skep::Result<_>>()?,
+                _ => self.runtime.block_on(async { context.sql(query).await?.collect().await })?,
+            })
+        };
+        let times = time_both(&queries, self.rounds, run, |at, side, answer| match side {
+            0 => save(&self.dir.join(format!("q{:02}", at + 1)), &queries[at], answer),
+            _ => Ok(()),
+        })?;
         print_times(title, times, target);
         check_with_duckdb(&self.dir)
     }
@@ -171,27 +161,6 @@ fn save(path: &Path, query: &str, answer: &[RecordBatch]) -> Result<()> {
     Ok(std::fs::write(path.with_extension("answer"), lines)?)
 }
 
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2.0
-}
-
-fn print_times(title: &str, times: Vec<[Vec<f64>; 2]>, target: f64) {
-    let print = |name: &str, [skep, plain]: [f64; 2]| {
-        println!("| {name} | {skep:.1} | {plain:.1} | {:.2} |", skep / plain);
-    };
-    println!(
-        "\n## {title}\n\n| Query | Skep ms | DataFusion ms | Ratio |\n| --- | --- | --- | --- |"
-    );
-    let medians = Vec::from_iter(times.into_iter().map(|sides| sides.map(median)));
-    (1..).zip(&medians).for_each(|(number, sides)| print(&number.to_string(), *sides));
-    let totals = [0, 1].map(|side| medians.iter().map(|sides| sides[side]).sum::<f64>());
-    print("Total", totals);
-    let ratio = totals[0] / totals[1];
-    let verdict = if ratio <= target { "met" } else { "MISSED" };
-    println!("\nThe ratio is {ratio:.3}; the target of {target} is {verdict}.");
-}
-
 fn check_with_duckdb(dir: &Path) -> Result<()> {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../scripts/tpch_answers.py");
     let python = setting("SKEP_PYTHON", "python3".to_string())?;
@@ -203,9 +172,6 @@ fn check_with_duckdb(dir: &Path) -> Result<()> {
 
 fn main() -> Result<()> {
     let (scale, rounds) = (setting("SKEP_BENCH_SCALE", 1.0)?, setting("SKEP_BENCH_ROUNDS", 5)?);
-    if rounds == 0 {
-        return Err("SKEP_BENCH_ROUNDS must be at least 1".into());
-    }
     let dir = tempfile::Builder::new().prefix("tpch").tempdir()?;
     let warehouse = skep::connect(dir.path().join("warehouse"))?;
     let (skep, runtime) = (Session::new(&warehouse)?, Runtime::new()?);

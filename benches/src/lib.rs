@@ -1,5 +1,6 @@
 //! TPC-H as Skep tables, for the benchmarks. `docs/performance.md` has the method.
 
+mod comparison;
 mod queries;
 
 use std::error::Error;
@@ -13,6 +14,7 @@ use skep::{Format, Frame, Table, TableOptions, Upsert, Warehouse, filter};
 use tpchgen::generators::LineItemGenerator;
 use tpchgen_arrow::LineItemArrow;
 
+pub use crate::comparison::{print_times, time_both};
 pub use crate::queries::queries;
 
 /// Any error ends a benchmark.

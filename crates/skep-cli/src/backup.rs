@@ -21,13 +21,22 @@ pub(crate) struct Backup {
     /// A new or empty directory
     #[arg(value_hint = ValueHint::DirPath)]
     dir: PathBuf,
+
+    /// Give the copy this data root, which must be empty, and put its tables there
+    #[arg(long, value_name = "s3://BUCKET/PREFIX")]
+    new_data_root: Option<String>,
 }
 
 impl Backup {
     pub(crate) fn run(self, settings: &Settings) -> Result<(), Failure> {
         let warehouse = settings.existing_warehouse()?;
         let progress = Progress::saying("copying the warehouse");
-        let backup = warehouse.backup(&self.dir)?;
+        let backup = match &self.new_data_root {
+            Some(root) => {
+                skep::internals::connection(&warehouse)?.backup_with_root(&self.dir, root)?
+            }
+            None => warehouse.backup(&self.dir)?,
+        };
         drop(progress);
         for table in &backup.not_copied {
             messages::note(format!(

@@ -15,7 +15,7 @@ use crate::progress::{Progress, Tally};
 #[derive(Args)]
 #[command(after_help = output::VALUES_HELP)]
 pub(crate) struct Cat {
-    /// The table's directory. Partition columns are printed last
+    /// The table's directory, local or s3://. Partition columns are printed last
     dir: PathBuf,
 
     /// The snapshot to read, as TABLE:WATERMARK:LOWEST_OPEN:OPEN,…:ABORTED,… Without it, every write

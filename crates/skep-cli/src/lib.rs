@@ -5,6 +5,7 @@
 mod audit;
 mod backup;
 mod cat;
+mod claim;
 mod export;
 mod failure;
 mod file_format;
@@ -64,6 +65,8 @@ enum Command {
     Backup(backup::Backup),
     /// Run all the compaction and cleaning that is due, then exit
     Maintain,
+    /// Take over the data root in S3 from the warehouse of which this is a copy. Stop that one first
+    Claim,
     Serve(serve::Serve),
     Cat(cat::Cat),
     /// Print a script that completes skep's commands and options
@@ -85,6 +88,7 @@ impl Command {
             Self::Verify(verify) => verify.run(settings),
             Self::Backup(backup) => backup.run(settings),
             Self::Maintain => maintain::run(settings),
+            Self::Claim => claim::run(settings),
             Self::Serve(serve) => serve.run(settings),
             Self::Cat(cat) => cat.run(),
             Self::Completions { shell } => {

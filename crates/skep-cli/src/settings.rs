@@ -22,6 +22,10 @@ pub(crate) struct Settings {
     #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
     warehouse: Option<PathBuf>,
 
+    /// Where in S3 a new warehouse keeps its managed tables. The endpoint and keys come from AWS_* variables
+    #[arg(long, global = true, value_name = "s3://BUCKET/PREFIX")]
+    data_root: Option<String>,
+
     /// A file that holds a server's token [default: $SKEP_TOKEN]
     #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     token_file: Option<PathBuf>,
@@ -54,7 +58,8 @@ impl Settings {
     }
 
     pub(crate) fn options(&self) -> Options {
-        Options::new().threads(self.threads.map_or(0, usize::from))
+        let options = Options::new().threads(self.threads.map_or(0, usize::from));
+        self.data_root.iter().fold(options, Options::data_root)
     }
 
     fn client_options(&self) -> skep::Result<Options> {

@@ -142,10 +142,11 @@ fn doomed_dirs(dir: &TableDir, garbage: &Garbage) -> Result<BTreeMap<PartitionPa
         let layouts = garbage.site.layouts.iter();
         Vec::from_iter(layouts.filter_map(|columns| partition::levels_below(columns, path)))
     };
+    let holds_deltas = |path: &str| named.contains(path) || levels_below(path).contains(&0);
     let mut to_list = named.clone();
     to_list.extend(everywhere.then(String::new));
     while let Some(partition) = to_list.pop_first() {
-        let holds_deltas = named.contains(&partition) || levels_below(&partition).contains(&0);
+        let holds_deltas = holds_deltas(&partition);
         let found = doomed.entry(partition.clone()).or_default();
         // A link, or a folder that only looks like a partition, may hold another table's deltas.
         let entries = dir.list(&partition)?.into_iter().flatten();
@@ -155,6 +156,18 @@ fn doomed_dirs(dir: &TableDir, garbage: &Garbage) -> Result<BTreeMap<PartitionPa
                 to_list.insert(path);
             } else if holds_deltas && is_aborted(&entry.name, &garbage.aborted) {
                 found.push(entry.name);
+            }
+        }
+    }
+    // A writer that died in its first upload has left no directory to be listed.
+    for path in if garbage.aborted.is_empty() { Vec::new() } else { dir.unfinished_uploads()? } {
+        let mut parts = path.rsplitn(3, '/').skip(1);
+        let (name, partition) =
+            (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+        if holds_deltas(partition) && is_aborted(name, &garbage.aborted) {
+            let found = doomed.entry(partition.into()).or_default();
+            if !found.iter().any(|known| known == name) {
+                found.push(name.into());
             }
         }
     }

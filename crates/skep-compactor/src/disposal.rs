@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use skep_core::{ErrorKind, Format, Ownership, Result, Storage, TableDef, TableId, join, overlap};
+use skep_layout::plain::folder::staged_drafts;
 use skep_layout::{DELTA_DIRS, HIDDEN_DIR, TableDir, Title, WarehouseDir, partition};
 use skep_metastore::Metastore;
 use skep_reader::ScanRequest;
@@ -23,8 +24,8 @@ pub(crate) fn dispose(
 ) -> Result<Cleaned> {
     let (table, location) = (garbage.table, &garbage.site.location);
     let (dir, trash) = (warehouse.table(location), WarehouseDir::trash_location(table));
-    let is_in_trash = warehouse.table(&trash).exists()?;
-    if !is_in_trash && matches!(disposal, Disposal::Expire | Disposal::Remove) {
+    let is_in_trash = warehouse.is_in_trash(table, location)?;
+    if !is_in_trash && !dir.is_s3() && matches!(disposal, Disposal::Expire | Disposal::Remove) {
         warehouse.sync_nearest(&trash)?;
     }
     let ownership = match disposal {
@@ -48,7 +49,9 @@ pub(crate) fn dispose(
     match (warehouse.title_to(table, location, ownership)?, disposal) {
         // Moving or removing the directory would take the other table's files with it.
         (Title::Ours, Disposal::Remove) if is_shared(warehouse, metastore, table, location)? => {}
-        (Title::Ours, Disposal::Trash) if is_shared(warehouse, metastore, table, location)? => {
+        (Title::Ours, Disposal::Trash)
+            if dir.is_s3() || is_shared(warehouse, metastore, table, location)? =>
+        {
             return remove_dirs(&dir, garbage).map(|()| Cleaned::Shelved(Shelf::InPlace));
         }
         (Title::Ours, Disposal::Remove) => warehouse.remove_dir(location)?,
@@ -169,7 +172,7 @@ fn purge_files(warehouse: &WarehouseDir, metastore: &Metastore, table: &TableDef
     }
     let files =
         match warehouse.check_claim(table).and_then(|()| readable_files(storage, &root, table)) {
-            Err(error) if error.kind() != ErrorKind::Io => {
+            Err(error) if !matches!(error.kind(), ErrorKind::Io | ErrorKind::Interrupted) => {
                 log::warn!("the files of the dropped table {} are kept: {error}", table.name);
                 return Ok(());
             }
@@ -177,6 +180,7 @@ fn purge_files(warehouse: &WarehouseDir, metastore: &Metastore, table: &TableDef
         };
     // Not only those of the files: an earlier attempt may have emptied some.
     let folders = list_folders(&**storage, &root, table)?;
+    staged_drafts(&**storage, &root)?.iter().try_for_each(|path| storage.abort_upload(path))?;
     for file in files.iter().filter(|file| !file.via_link) {
         storage.remove_file(&file.path)?;
         if file.path == root {

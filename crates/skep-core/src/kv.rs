@@ -26,4 +26,9 @@ pub trait Kv: Send + Sync {
     fn purge(&self) -> Result<bool> {
         Ok(true)
     }
+
+    /// What tells this store from each copy of it, on any machine. `None` for one that has no files.
+    fn instance(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
 }

@@ -35,6 +35,8 @@ pub use mapping::{ColumnMapping, MappingMode};
 pub use row_id::{BucketProperty, ROW_ID_COLUMN, RowId, RowIdColumns, RowIdRun, RowIdRuns};
 pub use row_set::{RowSet, RowSetBuilder};
 pub use settings::{Codec, DeltaSettings, Settings};
-pub use storage::{Listed, ReadFile, Storage, WriteFile, is_within, join, overlap};
+pub use storage::{
+    Listed, ReadFile, S3_SCHEME, Storage, WriteFile, is_absolute, is_s3, is_within, join, overlap,
+};
 pub use types::{CHAR_LENGTH_KEY, Column, Type, VARCHAR_LENGTH_KEY, schema_of};
 pub use valid_ids::{Coverage, Purpose, ValidTxnList, ValidWriteIdList};

@@ -6,7 +6,8 @@
 //!
 //! 1. Work out the entry, and write its deletion vectors. Nothing refers to them yet.
 //! 2. Announce its directories to the metastore, durably, so that the cleaner keeps them.
-//! 3. Write the entry under a hidden name, sync it, and rename it without replacing anything.
+//! 3. Write the entry under a hidden name, sync it, and rename it without replacing anything. In S3
+//!    it is one conditional put.
 //! 4. Write a checkpoint if one is due.
 //! 5. Tell the metastore, which starts the retention of the files that the entry removed.
 //!

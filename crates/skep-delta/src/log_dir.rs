@@ -38,7 +38,7 @@ impl Log {
     }
 
     pub(crate) fn has(&self, file: &str) -> Result<bool> {
-        self.dir.storage().exists(&self.dir.path_of(file))
+        self.dir.storage().has_file(&self.dir.path_of(file))
     }
 
     /// A file that the log cannot do without.
@@ -73,6 +73,9 @@ impl Log {
 
     /// Creates one of the log's directories, durably.
     pub(crate) fn create_dir(&self, name: &str) -> Result<()> {
+        if self.dir.is_s3() {
+            return Ok(());
+        }
         self.dir.storage().create_dir(&self.dir.path_of(name))?;
         self.sync("")
     }
@@ -88,7 +91,7 @@ impl Log {
 
     /// Removes what a publisher that was stopped may have left.
     pub(crate) fn remove_draft(&self) -> Result<()> {
-        self.remove(DRAFT)
+        if self.dir.is_s3() { Ok(()) } else { self.remove(DRAFT) }
     }
 
     fn draft(&self, bytes: &[u8]) -> Result<String> {
@@ -98,15 +101,22 @@ impl Log {
 
     /// Adds a version, whole and durably.
     pub(crate) fn append(&self, version: u64, entry: &Entry) -> Result<()> {
-        let (draft, path) = (self.draft(&entry.encode()?)?, self.dir.path_of(&entry_file(version)));
-        match self.dir.storage().rename_new(&draft, &path) {
+        let (file, bytes) = (entry_file(version), entry.encode()?);
+        let added = match self.dir.is_s3() {
+            true => self.dir.storage().put_object(&self.dir.path_of(&file), &bytes, false),
+            false => self.dir.storage().rename_new(&self.draft(&bytes)?, &self.dir.path_of(&file)),
+        };
+        match added {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(self.intruded(version)),
-            renamed => renamed.and_then(|()| self.sync(DELTA_LOG_DIR)),
+            added => added.and_then(|()| self.sync(DELTA_LOG_DIR)),
         }
     }
 
     /// Puts a file other than an entry in the place of any that is there, whole and durably.
     pub(crate) fn replace(&self, file: &str, bytes: &[u8]) -> Result<()> {
+        if self.dir.is_s3() {
+            return self.dir.storage().put_object(&self.dir.path_of(file), bytes, true);
+        }
         self.dir.storage().rename(&self.draft(bytes)?, &self.dir.path_of(file))?;
         self.sync(DELTA_LOG_DIR)
     }

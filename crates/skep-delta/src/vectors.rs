@@ -97,7 +97,9 @@ impl Descriptor {
                 let vector = stored.slice(4..4 + size);
                 Ok((*format == [FILE_FORMAT] && stored == framed(&vector)).then_some(vector))
             }
-            Err(error) if error.kind() == ErrorKind::Io => Err(error),
+            Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Interrupted) => {
+                Err(error)
+            }
             Err(_) => Ok(None),
         }
     }

@@ -13,6 +13,7 @@ use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use skep_core::{Error, Result, bail, error};
+use skep_storage::check_is_local;
 
 use crate::watch::Watched;
 use crate::western::Utf8OrWestern;
@@ -49,6 +50,10 @@ impl Input {
     pub fn open_all(paths: &[PathBuf], options: &Options, watch: &Watch) -> Result<Vec<Self>> {
         let mut inputs = Vec::new();
         for given in paths {
+            let hint =
+                "for a file in S3, use CREATE TABLE … AS SELECT * FROM 's3://…' or INSERT … SELECT";
+            check_is_local(&given.to_string_lossy())
+                .map_err(|why| error!(Invalid, "{why}; {hint}"))?;
             for path in files_at(given).map_err(|why| why.context(given.display()))? {
                 (watch.check)()?;
                 let name =

@@ -19,6 +19,8 @@ pub fn staging_name(name: &DirName) -> String {
 pub struct OutputDirs {
     table: Arc<TableDef>,
     table_dir: TableDir,
+    /// Where a compaction's files wait in an object store, which has no rename.
+    stage: Option<TableDir>,
     compacted_by: Option<TxnId>,
     dirs: BTreeMap<(PartitionPath, DirName), Vec<FileEntry>>,
 }
@@ -26,7 +28,8 @@ pub struct OutputDirs {
 impl OutputDirs {
     /// No directories yet. `compacted_by` is the transaction if this is a compaction.
     pub fn new(table: Arc<TableDef>, table_dir: TableDir, compacted_by: Option<TxnId>) -> Self {
-        Self { table, table_dir, compacted_by, dirs: BTreeMap::new() }
+        let stage = compacted_by.and_then(|_| table_dir.staged());
+        Self { table, table_dir, stage, compacted_by, dirs: BTreeMap::new() }
     }
 
     pub(crate) fn table(&self) -> &Arc<TableDef> {
@@ -37,8 +40,12 @@ impl OutputDirs {
         self.compacted_by.is_some() && name.visibility.is_none()
     }
 
+    fn is_renamed(&self, name: &DirName) -> bool {
+        self.is_staged(name) && self.stage.is_none()
+    }
+
     fn working_path(&self, partition: &str, name: &DirName) -> String {
-        join(partition, &if self.is_staged(name) { staging_name(name) } else { name.to_string() })
+        join(partition, &if self.is_renamed(name) { staging_name(name) } else { name.to_string() })
     }
 
     /// Makes sure that the directory will exist, with or without rows.
@@ -54,7 +61,13 @@ impl OutputDirs {
             // Noted first, so that what a failed attempt leaves is removed too.
             entry.insert(Vec::new());
             let path = self.working_path(partition, &name);
-            if !self.table_dir.create_dirs(&path)? {
+            let created = self.table_dir.create_dirs(&path).inspect_err(|_| {
+                // An object store has only been asked, and what it may hold there is not ours.
+                if self.table_dir.is_s3() {
+                    self.dirs.remove(&(partition.to_owned(), name));
+                }
+            });
+            if !created? {
                 self.dirs.remove(&(partition.to_owned(), name));
                 bail!(
                     Damaged,
@@ -76,8 +89,9 @@ impl OutputDirs {
     ) -> Result<FileWriter> {
         self.create_dir(partition, name)?;
         let path = self.table_dir.path_of(&self.working_path(partition, &name));
+        let stage = self.stage.as_ref().filter(|_| self.is_staged(&name));
         FileWriter::create(
-            &**self.table_dir.storage(),
+            &**stage.unwrap_or(&self.table_dir).storage(),
             &path,
             (partition.into(), name),
             &self.table,
@@ -101,6 +115,8 @@ impl OutputDirs {
             let file = self.create_file(&partition, name, 0, Content::KeptRows)?;
             self.finish_file(file)?;
         }
+        // Before the markers, with which alone a directory would look empty.
+        self.stage.iter().try_for_each(|stage| stage.storage().sync_dir(&stage.path_of("")))?;
         let (dir, storage) = (&self.table_dir, self.table_dir.storage());
         for ((partition, name), files) in &self.dirs {
             let path = self.working_path(partition, name);
@@ -110,7 +126,7 @@ impl OutputDirs {
             storage.sync_dir(&dir.path_of(&path))?;
         }
         // Back to back, as a reader that lists must see both halves of a minor compaction or neither.
-        for (partition, name) in self.dirs.keys().filter(|(_, name)| self.is_staged(name)) {
+        for (partition, name) in self.dirs.keys().filter(|(_, name)| self.is_renamed(name)) {
             let target = join(partition, &name.to_string());
             storage
                 .rename(&dir.path_of(&self.working_path(partition, name)), &dir.path_of(&target))?;

@@ -5,7 +5,8 @@ use std::io::Write;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use skep_core::{Error, ErrorKind, Listed, Result, Storage, TableName, bail, error, join};
+use skep_core::{Error, ErrorKind, Listed, Result, Storage, TableName, bail, error, is_s3, join};
+use skep_storage::map_requests;
 
 /// The directory of a Delta table's log.
 pub const DELTA_LOG_DIR: &str = "_delta_log";
@@ -40,6 +41,16 @@ impl TableDir {
         &self.storage
     }
 
+    /// Whether it is in an object store.
+    pub fn is_s3(&self) -> bool {
+        is_s3(&self.path)
+    }
+
+    /// The same directory in a [staged](Storage::staged) view, if it is in an object store.
+    pub(crate) fn staged(&self) -> Option<Self> {
+        Some(Self::new(self.storage.staged(&self.path)?, self.path.clone()))
+    }
+
     /// The absolute form of a path.
     pub fn path_of(&self, relative: &str) -> String {
         join(&self.path, relative)
@@ -60,12 +71,15 @@ impl TableDir {
 
     /// All of a small file, or `None` if there is no such file.
     pub fn read_file(&self, relative: &str) -> Result<Option<Bytes>> {
-        let path = self.path_of(relative);
-        if !self.storage.exists(&path)? {
-            return Ok(None);
-        }
-        let file = self.storage.open(&path)?;
-        file.read(0..file.size()).map(Some)
+        self.storage.read_whole(&self.path_of(relative))
+    }
+
+    /// The paths of its [unfinished uploads](Storage::unfinished_uploads).
+    pub fn unfinished_uploads(&self) -> Result<Vec<String>> {
+        let paths = self.storage.unfinished_uploads(&self.path)?;
+        let inside =
+            paths.iter().filter_map(|path| path.strip_prefix(&self.path)?.strip_prefix('/'));
+        Ok(inside.map(String::from).collect())
     }
 
     /// The size of the files at and below a path. It follows no link.
@@ -85,7 +99,7 @@ impl TableDir {
     /// Whether a link or a `..` is on the way to one of its directories. What lies there may be
     /// anyone's, whatever its name.
     pub fn is_linked(&self, relative: &str) -> Result<bool> {
-        if relative.is_empty() {
+        if relative.is_empty() || self.is_s3() {
             return Ok(false);
         }
         let own = self.storage.resolve(&self.path)?;
@@ -142,9 +156,9 @@ impl TableDir {
 
     /// As [`remove`](Self::remove), for directories that are known to be ours by more than their names.
     pub(crate) fn remove_wherever(&self, parent: &str, names: &[String]) -> Result<()> {
-        names
-            .iter()
-            .try_for_each(|name| self.storage.remove_dir_all(&self.path_of(&join(parent, name))))?;
+        map_requests(&self.path, names, |name| {
+            self.storage.remove_dir_all(&self.path_of(&join(parent, name)))
+        })?;
         self.sync_nearest(parent)?;
         for dir in with_ancestors(parent).filter(|dir| !dir.is_empty() && !names.is_empty()) {
             if !self.storage.remove_empty_dir(&self.path_of(dir))? {

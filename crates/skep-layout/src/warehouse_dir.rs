@@ -5,8 +5,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    ErrorKind, Ownership, Result, Storage, TableDef, TableId, bail, error, is_within, join,
+    ErrorKind, Ownership, Result, Storage, TableDef, TableId, bail, error, is_absolute, is_s3,
+    is_within, join,
 };
+use skep_storage::objects::FOLDER_MARK;
+use skep_storage::{AnyStorage, map_requests};
 
 use crate::TableDir;
 use crate::table_dir::parent_of;
@@ -20,11 +23,14 @@ const MANIFEST_FILE: &str = "_skep/manifest";
 /// A cleaner may remove the trash or a database's directory whenever it is empty.
 const RETRIES: usize = 8;
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Owner {
     version: u32,
     warehouse: String,
     table_id: u64,
+    /// In S3, where warehouses of one path on several machines can meet, this counts instead of the path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    instance: Option<String>,
 }
 
 /// Whose a table's directory says that it is.
@@ -46,21 +52,35 @@ pub enum Title {
 #[derive(Clone)]
 pub struct WarehouseDir {
     storage: Arc<dyn Storage>,
+    /// The same, but for a client on another machine, whose disk `storage` refuses.
+    own_storage: Arc<dyn Storage>,
     path: String,
-}
-
-fn is_outside(location: &str) -> bool {
-    location.starts_with('/')
+    instance: String,
 }
 
 fn has_owner_file(location: &str, ownership: Ownership) -> bool {
-    is_outside(location) || ownership == Ownership::External
+    is_absolute(location) || ownership == Ownership::External
 }
 
 impl WarehouseDir {
     /// `path` must be absolute and free of links, so that one warehouse has one path.
     pub fn new(storage: Arc<dyn Storage>, path: String) -> Self {
-        Self { storage, path }
+        Self { own_storage: storage.clone(), storage, instance: path.clone(), path }
+    }
+
+    /// Gives it the name by which S3 knows it from its copies.
+    pub fn with_instance(self, instance: Option<String>) -> Self {
+        Self { instance: instance.unwrap_or(self.instance), ..self }
+    }
+
+    /// Keeps a client on another machine from taking the paths of the server's disk for its own.
+    pub fn seen_from_afar(self) -> Self {
+        Self { storage: Arc::new(AnyStorage::without_disk(self.storage)), ..self }
+    }
+
+    /// The same on this process's own disk, for the files that a user names and no table has.
+    pub fn on_own_disk(&self) -> Self {
+        Self { storage: self.own_storage.clone(), ..self.clone() }
     }
 
     /// Its path.
@@ -75,7 +95,7 @@ impl WarehouseDir {
 
     /// The absolute path of a location.
     pub fn path_of(&self, location: &str) -> String {
-        if is_outside(location) { location.into() } else { join(&self.path, location) }
+        if is_absolute(location) { location.into() } else { join(&self.path, location) }
     }
 
     /// Where a location leads now. One that ends in a broken link leads nowhere else.
@@ -118,12 +138,19 @@ impl WarehouseDir {
 
     /// What a plain table at `location` records in place of an owner file, since its folder is the user's.
     pub fn claim_on(&self, location: &str) -> Option<String> {
-        is_outside(location).then(|| self.path.clone())
+        match is_s3(location) {
+            true => Some(format!("{} ({})", self.path, self.instance)),
+            false => is_absolute(location).then(|| self.path.clone()),
+        }
     }
 
     /// Fails if this is a copy of the warehouse that may change a plain table's folder.
     pub fn check_claim(&self, table: &TableDef) -> Result<()> {
-        match table.claimed_by.as_ref().filter(|warehouse| **warehouse != self.path) {
+        let is_ours = |claim: &str| match is_s3(&table.location) {
+            true => claim.ends_with(&format!(" ({})", self.instance)),
+            false => claim == self.path,
+        };
+        match table.claimed_by.as_ref().filter(|claim| !is_ours(claim)) {
             Some(warehouse) => bail!(
                 Invalid,
                 "{} belongs to a table of the warehouse at {warehouse}; ALTER TABLE … SET LOCATION claims it",
@@ -135,7 +162,7 @@ impl WarehouseDir {
 
     /// Whose a table's directory is.
     pub fn title_to(&self, table: TableId, location: &str, ownership: Ownership) -> Result<Title> {
-        if !is_outside(location) && self.table("").is_linked(location)? {
+        if !is_absolute(location) && self.table("").is_linked(location)? {
             return Ok(Title::Linked);
         }
         if !has_owner_file(location, ownership) {
@@ -146,28 +173,43 @@ impl WarehouseDir {
         };
         Ok(match serde_json::from_slice::<Owner>(&text) {
             Err(_) => Title::Unfinished,
-            Ok(owner) if owner == self.as_owner(table) => Title::Ours,
-            // It has moved with the warehouse.
-            Ok(owner) if !is_outside(location) && owner.table_id == table.0 => Title::Ours,
+            Ok(owner) if owner.table_id == table.0 && self.is_named(&owner, location) => {
+                Title::Ours
+            }
+            Ok(owner) if owner.warehouse == self.path && !self.is_named(&owner, location) => {
+                let other =
+                    format!("{} (on another machine, or before it was replaced)", self.path);
+                Title::Theirs(TableId(owner.table_id), other)
+            }
             Ok(owner) => Title::Theirs(TableId(owner.table_id), owner.warehouse),
         })
     }
 
-    fn as_owner(&self, table: TableId) -> Owner {
-        Owner { version: 1, warehouse: self.path.clone(), table_id: table.0 }
+    fn is_named(&self, owner: &Owner, location: &str) -> bool {
+        let is_this = match is_s3(location) {
+            true => owner.instance.as_ref() == Some(&self.instance),
+            false => owner.warehouse == self.path,
+        };
+        // A directory inside the warehouse has moved with it.
+        (owner.version == 1 && is_this) || !is_absolute(location)
     }
 
-    fn owner_text(&self, table: TableId) -> Result<Vec<u8>> {
-        serde_json::to_vec(&self.as_owner(table)).map_err(|why| error!(Io, "{why}"))
+    fn owner_text(&self, table: TableId, location: &str) -> Result<Vec<u8>> {
+        let instance = is_s3(location).then(|| self.instance.clone());
+        let owner = Owner { version: 1, warehouse: self.path.clone(), table_id: table.0, instance };
+        serde_json::to_vec(&owner).map_err(|why| error!(Io, "{why}"))
     }
 
     /// Creates a new table's directory durably. `AlreadyExists` if it names an owner already.
     pub fn create_table(&self, table: TableId, location: &str, ownership: Ownership) -> Result<()> {
         let dir = self.table(location);
+        if dir.is_s3() {
+            return dir.write_file(OWNER_FILE, &self.owner_text(table, location)?);
+        }
         self.create_dir(location)?;
         if has_owner_file(location, ownership) {
             self.storage.create_dir(&dir.path_of(HIDDEN_DIR))?;
-            dir.write_file(OWNER_FILE, &self.owner_text(table)?)?;
+            dir.write_file(OWNER_FILE, &self.owner_text(table, location)?)?;
             dir.sync_with_ancestors([HIDDEN_DIR])?;
         }
         Ok(())
@@ -175,15 +217,20 @@ impl WarehouseDir {
 
     /// Makes a directory this table's, whoever's it was.
     pub fn claim(&self, table: TableId, location: &str, ownership: Ownership) -> Result<()> {
-        self.create_dir(location)?;
+        if !is_s3(location) {
+            self.create_dir(location)?;
+        }
         match has_owner_file(location, ownership) {
-            true => self.replace_hidden(location, OWNER_FILE, &self.owner_text(table)?),
+            true => self.replace_hidden(location, OWNER_FILE, &self.owner_text(table, location)?),
             false => Ok(()),
         }
     }
 
     fn replace_hidden(&self, location: &str, name: &str, bytes: &[u8]) -> Result<()> {
         let (dir, draft) = (self.table(location), format!("{name}.new"));
+        if dir.is_s3() {
+            return self.storage.put_object(&dir.path_of(name), bytes, true);
+        }
         self.storage.create_dir(&dir.path_of(HIDDEN_DIR))?;
         self.storage.remove_file(&dir.path_of(&draft))?;
         dir.write_file(&draft, bytes)?;
@@ -193,7 +240,10 @@ impl WarehouseDir {
 
     /// Creates a directory and those above it, durably.
     pub fn create_dir(&self, location: &str) -> Result<()> {
-        self.create_durably(&self.path_of(location))
+        match is_s3(location) {
+            true => self.storage.put_object(&join(location, FOLDER_MARK), &[], true),
+            false => self.create_durably(&self.path_of(location)),
+        }
     }
 
     fn create_durably(&self, path: &str) -> Result<()> {
@@ -226,6 +276,9 @@ impl WarehouseDir {
     /// what an attempt that was stopped has removed there.
     #[track_caller]
     pub fn sync_nearest(&self, location: &str) -> Result<()> {
+        if is_s3(location) {
+            return Ok(());
+        }
         self.table("/").sync_nearest(self.path_of(location).trim_matches('/'))
     }
 
@@ -255,13 +308,17 @@ impl WarehouseDir {
     /// goes with its last table.
     pub fn remove_dir(&self, location: &str) -> Result<()> {
         let (parent, name) = location.rsplit_once('/').unwrap_or(("", location));
-        if !is_outside(location) {
+        if !is_absolute(location) {
             return self.table("").remove_wherever(parent, &[name.into()]);
         }
         // The owner file goes last, or the rest would be nobody's after a crash.
         let dir = self.table(location);
-        let mut entries = dir.list("")?.into_iter().flatten().filter(|it| it.name != HIDDEN_DIR);
-        entries.try_for_each(|entry| dir.remove_entry(&entry))?;
+        let entries = dir.list("")?.into_iter().flatten().filter(|it| it.name != HIDDEN_DIR);
+        map_requests(location, &Vec::from_iter(entries), |entry| dir.remove_entry(entry))?;
+        self.storage
+            .unfinished_uploads(location)?
+            .iter()
+            .try_for_each(|it| self.storage.abort_upload(it))?;
         dir.sync_with_ancestors([""])?;
         self.table(&format!("{parent}/")).remove_wherever("", &[name.into()])
     }
@@ -269,6 +326,11 @@ impl WarehouseDir {
     /// Where a dropped table's directory goes.
     pub fn trash_location(table: TableId) -> String {
         format!("{TRASH_DIR}/{}", table.0)
+    }
+
+    /// Whether a dropped table, last at `location`, is in the trash. One in S3 waits where it is.
+    pub fn is_in_trash(&self, table: TableId, location: &str) -> Result<bool> {
+        Ok(!is_s3(location) && self.table(&Self::trash_location(table)).exists()?)
     }
 
     /// Moves a directory durably. `Invalid` if that would cross to another file system.
@@ -290,7 +352,7 @@ impl WarehouseDir {
             [from, to].map(|location| format!("{}/", parent_of(&self.path_of(location))));
         self.sync_nearest(&target)?;
         self.sync_nearest(&source)?;
-        if !is_outside(from) {
+        if !is_absolute(from) {
             self.storage.remove_empty_dir(source.trim_end_matches('/'))?;
         }
         Ok(())

@@ -59,6 +59,10 @@ struct Overlay {
 }
 
 impl Kv for Overlay {
+    fn instance(&self) -> Result<Option<String>> {
+        self.stored.instance()
+    }
+
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.changes.lock().get(key).cloned().map_or_else(|| self.stored.get(key), Ok)
     }

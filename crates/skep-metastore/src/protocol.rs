@@ -13,8 +13,8 @@ use skep_core::{
 use skep_txn::{
     AsOf, Begun, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest, Compaction,
     CompactionId, CompactionKind, DroppedTable, Export, FilePlace, Garbage, Holder, Inventory, Job,
-    Lock, LogClaim, LogNotes, LoggedTable, Manager, Merge, Note, PartitionStatus, PinId, Scope,
-    SessionId, Setback, Site, Span, Tenancy, Touched, TxnInfo,
+    Lock, LogClaim, LogNotes, LoggedTable, Manager, Merge, Note, PartitionStatus, PinId, Placement,
+    Scope, SessionId, Setback, Site, Span, Tenancy, Touched, TxnInfo,
 };
 
 use crate::Metastore;
@@ -117,6 +117,7 @@ impl Request {
         match self {
             Commit { request } => request.catalog.is_empty() && request.tables.is_empty(),
             Heartbeat { .. }
+            | Placement {}
             | Databases {}
             | Database { .. }
             | Tables { .. }
@@ -185,6 +186,8 @@ operations! {
     ExtendLeases => extend_leases() -> ();
     LeasesHeld => leases_held() -> usize;
 
+    Placement => placement() -> Placement;
+    SetDataRoot => set_data_root(root: String) -> ();
     Databases => databases() -> Vec<DatabaseDef>;
     Database => database(name: String) -> DatabaseDef;
     Tables => tables(pin: Option<PinId>, database: String) -> Vec<Arc<TableDef>>;

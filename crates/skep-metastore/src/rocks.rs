@@ -182,6 +182,10 @@ fn open_whole(dir: &Anchor, options: &Options, mark: &SyncMark) -> Result<(DB, B
 }
 
 impl Kv for RocksKv {
+    fn instance(&self) -> Result<Option<String>> {
+        self.dir.instance().map(Some)
+    }
+
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.db.get(key).map_err(self.dir.failed())
     }

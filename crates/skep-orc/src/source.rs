@@ -12,6 +12,11 @@ pub trait Source: Send + Sync {
 
     /// Exactly the bytes in `range`. The reader never asks for any beyond [`Source::size`].
     fn read(&self, range: Range<u64>) -> io::Result<Bytes>;
+
+    /// The bytes of each range. A source with slow round trips can ask for them at once.
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+        ranges.iter().map(|range| self.read(range.clone())).collect()
+    }
 }
 
 impl Source for Bytes {

@@ -229,9 +229,13 @@ pub(crate) fn read_hive(
     valid_write_ids: Option<&str>,
     columns: Option<Vec<String>>,
     row_ids: bool,
+    storage_options: Vec<(String, String)>,
 ) -> PyResult<(Rows, Option<String>)> {
     call(py, || {
         let mut scan = skep::read_hive(path);
+        for (key, value) in storage_options {
+            scan = scan.storage_option(key, value);
+        }
         if let Some(list) = valid_write_ids {
             scan = scan.valid_write_ids(list);
         }

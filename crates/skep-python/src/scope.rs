@@ -43,6 +43,8 @@ pub(crate) struct ConnectOptions {
     background_compaction: bool,
     lock_wait: Option<Duration>,
     token: Option<String>,
+    data_root: Option<String>,
+    storage_options: Vec<(String, String)>,
 }
 
 #[pyfunction]
@@ -56,6 +58,11 @@ pub(crate) fn connect(py: Python<'_>, path: PathBuf, given: ConnectOptions) -> P
             .background_compaction(given.background_compaction);
         let options = given.lock_wait.into_iter().fold(options, Options::lock_wait);
         let options = given.token.into_iter().fold(options, Options::token);
+        let options = given.data_root.into_iter().fold(options, Options::data_root);
+        let options = given
+            .storage_options
+            .into_iter()
+            .fold(options, |it, (key, value)| it.storage_option(key, value));
         if let Some(limit) = &given.memory_limit {
             // Checked before a warehouse is created for it.
             Session::open(&path, options.clone())?.set_memory_limit(limit)?;

@@ -17,7 +17,10 @@ from support import finish, ids, start
         ({"threads": 0}, skepdb.InvalidError, "threads"),
         ({"lock_wait": -1}, skepdb.InvalidError, "lock_wait"),
         ({"token": "t"}, skepdb.InvalidError, "only for a skep:// address"),
-        ({"storage_options": {"a": "b"}}, skepdb.InvalidError, "storage_options is not supported"),
+        ({"storage_options": {"a": "b"}}, skepdb.InvalidError, "no storage option 'a'"),
+        ({"storage_options": {"region": None}}, skepdb.InvalidError, "'region' must be a string"),
+        ({"data_root": "lake"}, skepdb.InvalidError, "must be an s3:// path"),
+        ({"data_root": "s3://key:secret@b/wh"}, skepdb.InvalidError, "^an s3:// path cannot hold a user"),
     ],
 )
 def test_a_connection_that_is_refused_creates_nothing(tmp_path, options, kind, cause):

@@ -12,7 +12,7 @@ use arrow::array::RecordBatch;
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use skep_core::{Result, error, interrupt};
 
-use crate::{BatchIter, ScanPlan, Split, SplitContext};
+use crate::{BatchIter, Opening, ScanPlan, Split, SplitContext, open_ahead};
 
 /// Enough for a whole row group of ours, so that a thread that is ahead need not stop.
 const BATCHES_AHEAD: usize = 18;
@@ -28,17 +28,18 @@ impl Batches {
         let threads = threads.min(plan.splits.len());
         let rows: usize = plan.splits.iter().map(Split::stored_rows).sum();
         let ScanPlan { splits, context, .. } = plan;
+        let splits = open_ahead(splits.into_iter(), context.clone());
         if threads > 1
             && rows >= MIN_PARALLEL_ROWS
             && let Some(pool) = Pool::start(&context, threads)
         {
             return Self(Box::new(Parallel {
                 in_flight: VecDeque::new(),
-                waiting: splits.into_iter(),
+                waiting: Box::new(splits),
                 pool,
             }));
         }
-        Self(Box::new(splits.into_iter().flat_map(move |split| batches_of(&split, &context))))
+        Self(Box::new(splits.flat_map(move |split| batches_of(split, &context))))
     }
 }
 
@@ -54,14 +55,14 @@ impl Iterator for Batches {
     }
 }
 
-fn batches_of(split: &Split, context: &SplitContext) -> BatchIter {
-    let batches = interrupt::check().and_then(|()| split.open(context));
+fn batches_of(split: Opening, context: &SplitContext) -> BatchIter {
+    let batches = interrupt::check().and_then(|()| split.finish(context));
     batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
 }
 
 /// A split's batches and then `None`. A channel that closes before that has lost its thread.
 type Message = Option<Result<RecordBatch>>;
-type Job = (Split, Sender<Message>);
+type Job = (Opening, Sender<Message>);
 
 struct Pool {
     jobs: Option<(Sender<Job>, Receiver<Job>)>,
@@ -76,7 +77,7 @@ impl Pool {
             let work = move || {
                 for (split, results) in jobs {
                     let run = || {
-                        batches_of(&split, &context)
+                        batches_of(split, &context)
                             .map(Some)
                             .chain([None])
                             .all(|message| results.send(message).is_ok())
@@ -91,7 +92,7 @@ impl Pool {
         (!threads.is_empty()).then_some(Self { jobs: Some((sender, receiver)), threads })
     }
 
-    fn submit(&self, split: Split) -> Receiver<Message> {
+    fn submit(&self, split: Opening) -> Receiver<Message> {
         let (sender, receiver) = bounded(BATCHES_AHEAD);
         if let Some((jobs, _)) = &self.jobs {
             let _ = jobs.send((split, sender));
@@ -112,7 +113,7 @@ impl Drop for Pool {
 struct Parallel {
     // Dropped before the pool, which frees threads that are waiting to send.
     in_flight: VecDeque<Receiver<Message>>,
-    waiting: std::vec::IntoIter<Split>,
+    waiting: Box<dyn Iterator<Item = Opening> + Send>,
     pool: Pool,
 }
 

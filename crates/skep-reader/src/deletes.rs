@@ -9,12 +9,15 @@ use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use skep_core::{
     DirEntry, Error, Result, RowId, RowIdColumns, RowSet, RowSetBuilder, Storage, TableDef,
-    ValidWriteIdList, WriteId, error,
+    ValidWriteIdList, WriteId, error, is_s3,
 };
 use skep_layout::TableDir;
+use skep_storage::map_requests;
 
 use crate::decoder::Decoder;
 use crate::stored_file::StoredFile;
+
+const OPENED_AT_ONCE_IN_S3: usize = 16;
 
 /// The delete files that a snapshot reads in one partition, loaded once for all its splits. The threads
 /// that need them share the loading, a chunk at a time.
@@ -33,8 +36,8 @@ pub(crate) struct Deletes {
 #[derive(Default)]
 struct Progress {
     files_opened: usize,
-    /// Of the file that was opened last.
-    chunks_left: Vec<(Arc<dyn Decoder>, usize)>,
+    /// Of the files that were opened last, each with its file's index.
+    chunks_left: Vec<(usize, Arc<dyn Decoder>, usize)>,
     /// Threads that have begun and not handed in their rows.
     unfinished: usize,
     rows: RowSet,
@@ -93,17 +96,23 @@ impl Deletes {
     fn next_chunk(&self, storage: &dyn Storage) -> Result<Option<Work<'_>>> {
         let mut progress = self.progress.lock();
         loop {
-            if let Some((decoder, chunk)) = progress.chunks_left.pop() {
-                return Ok(Some((&self.files[progress.files_opened - 1], decoder, chunk)));
+            if let Some((file, decoder, chunk)) = progress.chunks_left.pop() {
+                return Ok(Some((&self.files[file], decoder, chunk)));
             }
-            let Some(file) = self.files.get(progress.files_opened) else { return Ok(None) };
-            progress.files_opened += 1;
-            let decoder: Arc<dyn Decoder> =
-                file.open(storage).map_err(|error| file.blame(error))?.into();
-            progress.chunks_left = (0..decoder.chunk_rows().len())
-                .rev()
-                .map(|chunk| (decoder.clone(), chunk))
-                .collect();
+            let first = progress.files_opened;
+            let Some(path) = self.files.get(first).map(StoredFile::path) else { return Ok(None) };
+            let at_once = if is_s3(path) { OPENED_AT_ONCE_IN_S3 } else { 1 };
+            progress.files_opened = self.files.len().min(first + at_once);
+            let open = |file: &StoredFile| file.open(storage).map_err(|error| file.blame(error));
+            let decoders = map_requests(path, &self.files[first..progress.files_opened], open)?;
+            for (index, decoder) in
+                decoders.into_iter().map(Arc::<dyn Decoder>::from).enumerate().rev()
+            {
+                let chunks = (0..decoder.chunk_rows().len()).rev();
+                progress
+                    .chunks_left
+                    .extend(chunks.map(|chunk| (first + index, decoder.clone(), chunk)));
+            }
         }
     }
 }

@@ -16,6 +16,7 @@
 //! the format before Hive 3, does a split merge events. A folder of ordinary files is planned by
 //! [`plain`], another writer's Delta table by [`plan_logged_scan`], and a table's changes by [`Feed`].
 
+mod ahead;
 mod batches;
 mod decoder;
 mod deletes;
@@ -33,6 +34,7 @@ mod split;
 mod stored_file;
 mod widen;
 
+pub use ahead::{Opening, open_ahead};
 pub use batches::Batches;
 pub use deletes::read_delete_events;
 pub use feed::{Feed, Stamp};

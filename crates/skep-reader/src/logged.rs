@@ -7,6 +7,7 @@ use skep_core::{
     Column, ColumnBounds, ColumnMapping, ErrorKind, PartitionPath, Result, Storage, TableDef,
     ValidWriteIdList, bail, error,
 };
+use skep_storage::map_requests;
 
 use crate::deletes::Deletes;
 use crate::file_scan::{FileScan, PartitionScan};
@@ -17,7 +18,7 @@ use crate::stored_file::StoredFile;
 use crate::{ScanPlan, ScanRequest, Split, SplitContext};
 
 /// A data file, as a log describes it.
-pub trait LoggedFile {
+pub trait LoggedFile: Sync {
     /// Its absolute path.
     fn path(&self) -> &str;
 
@@ -61,8 +62,9 @@ pub fn plan_logged_scan(
     }
 
     let mut splits = Vec::new();
-    for file in &files {
-        let (chunk_rows, deleted) = survey_logged(&*storage, mapping, file)?;
+    let first = files.first().map_or("", LoggedFile::path);
+    let surveys = map_requests(first, &files, |file| survey_logged(&*storage, mapping, file))?;
+    for (file, (chunk_rows, deleted)) in files.iter().zip(surveys) {
         let partition = Arc::new(PartitionScan {
             path: file.partition().clone(),
             projection: projection.clone(),

@@ -8,6 +8,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use skep_core::{
     Column, Result, RowId, RowIdColumns, RowIdRun, RowIdRuns, Storage, ValidWriteIdList, error,
+    is_s3,
 };
 
 use crate::decoder::Decoder;
@@ -77,6 +78,15 @@ impl Split {
             Piece::Merge(merge) => merge.streams.iter().flatten().map(|chunk| chunk.rows).sum(),
             Piece::Csv(file) => file.likely_rows(),
         }
+    }
+
+    pub(crate) fn is_in_s3(&self) -> bool {
+        let chunk = match &self.0 {
+            Piece::Chunk(chunk) | Piece::Feed(FeedSplit { chunk, .. }) => Some(chunk),
+            Piece::Merge(merge) => merge.streams.iter().flatten().next(),
+            Piece::Csv(file) => return is_s3(&file.path),
+        };
+        chunk.is_some_and(|chunk| is_s3(chunk.file.file.path()))
     }
 
     /// Its visible, matching rows, in the order of their ids. No batch is empty.

@@ -87,6 +87,10 @@ impl StoredFile {
         Self { mapping: Some(mapping), ..Self::plain(path, Format::Parquet, size) }
     }
 
+    pub(crate) fn path(&self) -> &str {
+        &self.path
+    }
+
     /// The file's values in the column's own type.
     pub(crate) fn conform(&self, values: &ArrayRef, column: &Column) -> Result<ArrayRef> {
         let values = &match &self.mapping {
@@ -148,7 +152,7 @@ pub(crate) fn open_whole(
     path: &str,
     size: u64,
 ) -> Result<Arc<dyn ReadFile>> {
-    let file = storage.open(path)?;
+    let file = storage.open_sized(path, size)?;
     if file.size() != size {
         bail!(
             Conflict,
@@ -164,15 +168,27 @@ struct Prefix {
     length: u64,
 }
 
+impl Prefix {
+    fn check(&self, range: &Range<u64>) -> Result<()> {
+        if range.end > self.length {
+            bail!(Damaged, "it ends before byte {}", range.end);
+        }
+        Ok(())
+    }
+}
+
 impl ReadFile for Prefix {
     fn size(&self) -> u64 {
         self.length
     }
 
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        if range.end > self.length {
-            bail!(Damaged, "it ends before byte {}", range.end);
-        }
+        self.check(&range)?;
         self.file.read(range)
+    }
+
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        ranges.iter().try_for_each(|range| self.check(range))?;
+        self.file.read_ranges(ranges)
     }
 }

@@ -86,6 +86,7 @@ impl Expressions {
         }
         let lookup = Lookup {
             reader: Err(no_subquery()),
+            own_storage: None,
             progress: Arc::default(),
             scans_hold_snapshot: false,
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use skep::internals::Reader;
 use skep_core::{
-    DatabaseDef, Error, ErrorKind, Result, TableDef, TableName, bail, error, fold_case,
+    DatabaseDef, Error, ErrorKind, Result, Storage, TableDef, TableName, bail, error, fold_case,
 };
 
 use crate::control::Progress;
@@ -14,6 +14,8 @@ use crate::errors::{hinted, near_name};
 pub(crate) struct Lookup {
     /// An error if there is no warehouse yet, which then reads as an empty one.
     pub(crate) reader: Result<Reader>,
+    /// For the files that a query names while there is no warehouse.
+    pub(crate) own_storage: Option<Arc<dyn Storage>>,
     pub(crate) progress: Arc<Progress>,
     /// Whether scans hold the snapshot. A session holds it for them, so that it is released when the
     /// statement ends and not when the last task has noticed.
@@ -23,6 +25,13 @@ pub(crate) struct Lookup {
 impl Lookup {
     pub(crate) fn reader(&self) -> Result<&Reader> {
         self.reader.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn storage(&self) -> Result<Arc<dyn Storage>> {
+        match self.reader() {
+            Ok(reader) => Ok(reader.connection().dir.on_own_disk().storage().clone()),
+            Err(absent) => self.own_storage.clone().ok_or(absent),
+        }
     }
 
     pub(crate) fn databases(&self) -> Result<Vec<DatabaseDef>> {

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use skep::{ErrorKind, Options, Transaction, TransactionOptions, Warehouse, internals};
-use skep_core::{Result, TableName, bail, error, fold_case};
+use skep_core::{Result, Storage, TableName, bail, error, fold_case};
 
 use crate::errors::{hinted, near_name, unsupported};
 use crate::executor::Executor;
@@ -33,6 +33,8 @@ pub struct Session {
     warehouse: Option<Warehouse>,
     /// Set if the session opens its warehouse itself.
     source: Option<(PathBuf, Options)>,
+    /// For the files that a query names until then.
+    own_storage: Option<Arc<dyn Storage>>,
     database: String,
     pub(crate) executor: Arc<Executor>,
     control: Control,
@@ -53,6 +55,7 @@ impl Session {
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
         Ok(Self {
             source: Some((internals::absolute(path.as_ref())?, options.clone())),
+            own_storage: Some(internals::storage(&options)?),
             ..Self::with(&options)
         })
     }
@@ -63,6 +66,7 @@ impl Session {
             begun: None,
             warehouse: None,
             source: None,
+            own_storage: None,
             database: TableName::DEFAULT_DATABASE.into(),
             executor: Arc::new(Executor::new(internals::threads_and_create(options).0)),
             control: Control::default(),
@@ -76,6 +80,7 @@ impl Session {
             begun: None,
             warehouse: self.warehouse.clone(),
             source: self.source.clone().filter(|_| self.warehouse.is_none()),
+            own_storage: self.own_storage.clone(),
             database: self.database.clone(),
             executor: self.executor.clone(),
             control: Control::default(),
@@ -195,6 +200,7 @@ impl Session {
                         Ok(warehouse) => Ok(internals::connection(&warehouse)?),
                         Err(absent) => Err(absent),
                     },
+                    own_storage: self.own_storage.as_ref(),
                     txn: outer.or(self.txn.as_ref()),
                     in_transaction: outer.is_some() || self.in_transaction(),
                     executor: &self.executor,

@@ -8,7 +8,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use skep_core::{BlockChecksums, ErrorKind, ReadFile, Result, Storage, WriteFile, bail};
+use skep_core::{
+    BlockChecksums, Error, ErrorKind, ReadFile, Result, Storage, WriteFile, bail, error,
+};
 
 const BLOCK_SIZE: usize = 64 * 1024;
 
@@ -79,10 +81,7 @@ pub fn open_checked(
     if *checksums == BlockChecksums::GIVEN_UP {
         bail!(Damaged, "{path} is missing, and has been given up");
     }
-    let file = match storage.open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => bail!(Damaged, "{path} is missing"),
-        other => other?,
-    };
+    let file = storage.open_sized(path, checksums.size).map_err(|error| as_damage(path, error))?;
     if file.size() != checksums.size {
         bail!(Damaged, "{path} has {} bytes, but {} were committed", file.size(), checksums.size);
     }
@@ -102,6 +101,15 @@ pub fn open_checked(
     Ok(Arc::new(checked))
 }
 
+/// A committed file may neither go nor change.
+fn as_damage(path: &str, error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound => error!(Damaged, "{path} is missing"),
+        ErrorKind::Conflict => error!(Damaged, "{error}"),
+        _ => error,
+    }
+}
+
 fn check_range(path: &str, size: u64, range: &Range<u64>) -> Result<()> {
     if range.start > range.end || range.end > size {
         bail!(Damaged, "{path} ends before byte {}", range.end);
@@ -116,17 +124,17 @@ struct CheckedFile {
     blocks: Vec<u32>,
 }
 
-impl ReadFile for CheckedFile {
-    fn size(&self) -> u64 {
-        self.file.size()
+impl CheckedFile {
+    fn whole_blocks(&self, range: &Range<u64>) -> Result<Range<u64>> {
+        check_range(&self.path, self.size(), range)?;
+        let end = range.end.next_multiple_of(self.block_size).min(self.size());
+        Ok(range.start - range.start % self.block_size..end)
     }
 
-    fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        check_range(&self.path, self.size(), &range)?;
+    /// Checks the blocks that hold a range, and cuts it out of them.
+    fn verified(&self, range: &Range<u64>, bytes: Bytes) -> Result<Bytes> {
         let first = range.start / self.block_size;
         let start = first * self.block_size;
-        let bytes =
-            self.file.read(start..range.end.next_multiple_of(self.block_size).min(self.size()))?;
         let expected = self.blocks.iter().zip(0u64..).skip(first as usize);
         for (block, (checksum, index)) in bytes.chunks(self.block_size as usize).zip(expected) {
             if crc32fast::hash(block) != *checksum {
@@ -139,6 +147,24 @@ impl ReadFile for CheckedFile {
             }
         }
         Ok(bytes.slice((range.start - start) as usize..(range.end - start) as usize))
+    }
+}
+
+impl ReadFile for CheckedFile {
+    fn size(&self) -> u64 {
+        self.file.size()
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let bytes = self.file.read(self.whole_blocks(&range)?);
+        self.verified(&range, bytes.map_err(|error| as_damage(&self.path, error))?)
+    }
+
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let blocks =
+            ranges.iter().map(|range| self.whole_blocks(range)).collect::<Result<Vec<_>>>()?;
+        let all = self.file.read_ranges(&blocks).map_err(|error| as_damage(&self.path, error))?;
+        ranges.iter().zip(all).map(|(range, bytes)| self.verified(range, bytes)).collect()
     }
 }
 

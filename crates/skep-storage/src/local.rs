@@ -31,6 +31,19 @@ fn unless(expected: io::ErrorKind, outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|cause| if cause.kind() == expected { Ok(()) } else { Err(cause) })
 }
 
+/// Refuses a URL where a local path is needed. The error shows only its scheme, as the rest may hold a password.
+pub fn check_is_local(path: &str) -> Result<()> {
+    if let Some((scheme, _)) = path.split_once("://") {
+        bail!(Invalid, "{scheme}://… is a URL, and a local path is needed here");
+    } else if ["s3:/", "s3a:/"].iter().any(|start| path.starts_with(start)) {
+        bail!(
+            Invalid,
+            "s3:/… lacks a slash, which Python's pathlib takes out; give s3://… as a string"
+        );
+    }
+    Ok(())
+}
+
 impl Storage for LocalStorage {
     fn open(&self, path: &str) -> Result<Arc<dyn ReadFile>> {
         let file = File::open(path).map_err(failed("open", path))?;
@@ -114,9 +127,7 @@ impl Storage for LocalStorage {
     }
 
     fn resolve(&self, path: &str) -> Result<String> {
-        if path.contains("://") {
-            bail!(Invalid, "{path} is a URL, and only local paths are supported");
-        }
+        check_is_local(path)?;
         let unusable = |cause| error!(Invalid, "cannot use the path '{path}': {cause}");
         let mut resolved = PathBuf::new();
         for part in std::path::absolute(path).map_err(unusable)?.components() {

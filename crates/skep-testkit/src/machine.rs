@@ -15,6 +15,7 @@ use skep_core::{
 use crate::Dice;
 use crate::disk::{Files, Inode, Node};
 use crate::log::Log;
+use crate::objects::Objects;
 
 /// A kind of call on the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +90,7 @@ type Hook = Arc<dyn Fn(&Io) -> Verdict + Send + Sync>;
 struct Disk {
     files: Files,
     log: Log,
+    objects: Objects,
     crashes: u64,
     hook: Option<Hook>,
 }
@@ -151,6 +153,10 @@ impl Machine {
         (result, std::mem::take(&mut calls.lock()))
     }
 
+    pub(crate) fn with_objects<T>(&self, look: impl FnOnce(&mut Objects) -> T) -> T {
+        look(&mut self.disk.lock().objects)
+    }
+
     /// Moves the clock on.
     pub fn advance(&self, by: Millis) {
         self.now.fetch_add(by, Ordering::Relaxed);
@@ -204,6 +210,16 @@ impl Process {
         effect: impl FnOnce(&mut Files) -> Result<T>,
     ) -> Result<T> {
         self.call(op, path, 0, |disk, _| effect(&mut disk.files))
+    }
+
+    pub(crate) fn on_objects<T>(
+        &self,
+        op: Op,
+        path: &str,
+        bytes: u64,
+        effect: impl FnOnce(&mut Objects, Verdict) -> Result<T>,
+    ) -> Result<T> {
+        self.call(op, path, bytes, |disk, verdict| effect(&mut disk.objects, verdict))
     }
 
     fn on_log<T>(&self, op: Op, effect: impl FnOnce(&mut Log) -> T) -> Result<T> {

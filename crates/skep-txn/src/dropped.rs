@@ -41,7 +41,7 @@ impl Dropped {
 pub enum Shelf {
     /// In the trash, or nowhere that is known. Its directory is free for another table.
     Away,
-    /// In its own directory, which is on another file system than the trash or holds another table.
+    /// In its own directory, which is in S3 or on another file system than the trash, or holds another table.
     InPlace,
 }
 

@@ -18,6 +18,7 @@ const RECORD_VERSION: u8 = 1;
 pub(crate) enum Space {
     Format = b'F',
     Counters = b'C',
+    DataRoot = b'O',
     Database = b'D',
     Table = b'T',
     TableCounters = b'S',

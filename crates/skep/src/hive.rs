@@ -1,17 +1,15 @@
 //! Reading a Hive table's directory with no warehouse.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use skep_core::{Result, Storage};
+use skep_core::Result;
 use skep_reader::ScanRequest;
 use skep_reader::filter::Filter;
 use skep_reader::hive::{HivePlan, plan_hive_scan};
-use skep_storage::LocalStorage;
 
-use crate::Scan;
 use crate::ddl::as_text;
 use crate::options::{all_cores, names};
+use crate::{Options, Scan};
 
 /// Starts to set up a scan of the Hive table, or the Skep table, in the directory `path`. It needs no
 /// warehouse, and never creates or changes anything. Partition columns are strings and come last.
@@ -25,7 +23,12 @@ use crate::options::{all_cores, names};
 /// # Ok::<(), skep::Error>(())
 /// ```
 pub fn read_hive(path: impl AsRef<Path>) -> HiveScanBuilder {
-    HiveScanBuilder { path: path.as_ref().into(), write_ids: None, request: ScanRequest::default() }
+    HiveScanBuilder {
+        path: path.as_ref().into(),
+        write_ids: None,
+        request: ScanRequest::default(),
+        options: Options::new(),
+    }
 }
 
 /// A scan of a table's directory being set up. See [`read_hive`].
@@ -34,6 +37,7 @@ pub struct HiveScanBuilder {
     path: PathBuf,
     write_ids: Option<String>,
     request: ScanRequest,
+    options: Options,
 }
 
 impl HiveScanBuilder {
@@ -61,13 +65,19 @@ impl HiveScanBuilder {
         self
     }
 
+    /// As [`Options::storage_option`], for a directory at an `s3://` path.
+    pub fn storage_option(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { options: self.options.storage_option(key, value), ..self }
+    }
+
     /// Lists the directory, reads the footers and starts the scan. Nothing keeps the table's owner
     /// from removing files meanwhile, which ends the scan with an error.
     pub fn read(self) -> Result<Scan> {
         let write_ids = self.write_ids.as_deref().map(str::parse).transpose()?;
-        let root = LocalStorage.resolve(as_text(&self.path)?)?;
+        let storage = self.options.storage()?;
+        let root = storage.resolve(as_text(&self.path)?)?;
         let HivePlan { plan, assumption } =
-            plan_hive_scan(Arc::new(LocalStorage), &root, write_ids, &self.request)?;
+            plan_hive_scan(storage, &root, write_ids, &self.request)?;
         let mut scan = Scan::new(plan, all_cores(), None);
         scan.assumption = assumption;
         Ok(scan)

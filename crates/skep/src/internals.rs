@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use skep_compactor::Upkeep;
-use skep_core::{Result, TableDef, TableId};
+use skep_core::{Result, Storage, TableDef, TableId};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 pub use skep_metastore::remote::{Errand, is_address};
@@ -17,7 +17,7 @@ pub use crate::audit::{Finding, FindingKind};
 pub use crate::backup::Vault;
 pub use crate::commit::Alone;
 pub use crate::connection::Connection;
-pub use crate::ddl::{NewTable, define_plain};
+pub use crate::ddl::{NewTable, define_plain, warehouse_dir};
 pub use crate::inspect::{DirReport, Inspection};
 pub use crate::reader::{Contents, Explainer, Reader};
 pub use crate::txn_state::TxnState;
@@ -95,6 +95,11 @@ pub fn threads_and_create(options: &Options) -> (usize, bool) {
     (options.threads, options.create && !options.read_only)
 }
 
+/// Local files, and S3 as the options describe it.
+pub fn storage(options: &Options) -> Result<Arc<dyn Storage>> {
+    options.storage()
+}
+
 /// The options that a connection was opened with.
 pub fn options(connection: &Connection) -> &Options {
     &connection.options
@@ -102,8 +107,9 @@ pub fn options(connection: &Connection) -> &Options {
 
 /// A warehouse's path or address, in a form that does not depend on the current directory.
 pub fn absolute(warehouse: &Path) -> Result<PathBuf> {
-    match warehouse.to_str().is_some_and(is_address) {
-        true => Ok(warehouse.into()),
-        false => Ok(std::path::absolute(warehouse)?),
+    // Made absolute, any URL would be the name of a local directory.
+    match skep_storage::check_is_local(&warehouse.to_string_lossy()) {
+        Ok(()) => Ok(std::path::absolute(warehouse)?),
+        Err(_) => Ok(warehouse.into()),
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use arrow::datatypes::Schema;
 use skep_catalog::{TableSpec, parse_table_name};
-use skep_core::{Format, Result};
+use skep_core::{Format, Result, Storage};
+use skep_storage::{AnyStorage, StorageOptions};
 use skep_txn::AppVersion;
 
 use crate::Warehouse;
@@ -25,6 +26,8 @@ pub struct Options {
     pub(crate) threads: usize,
     pub(crate) background_compaction: bool,
     pub(crate) lock_wait: Duration,
+    pub(crate) data_root: Option<String>,
+    pub(crate) storage: StorageOptions,
     pub(crate) token: Option<Token>,
 }
 
@@ -45,6 +48,8 @@ impl Default for Options {
             threads: all_cores(),
             background_compaction: true,
             lock_wait: Duration::from_secs(30),
+            data_root: None,
+            storage: StorageOptions::default(),
             token: None,
         }
     }
@@ -86,6 +91,23 @@ impl Options {
     /// with a conflict. The default is 30 seconds.
     pub fn lock_wait(self, lock_wait: Duration) -> Self {
         Self { lock_wait, ..self }
+    }
+
+    /// Has a new warehouse keep its managed tables under an empty `s3://bucket/prefix`, and only its metastore
+    /// in its own directory. The choice is stored. If a warehouse that exists has another, it is not opened.
+    pub fn data_root(self, root: impl Into<String>) -> Self {
+        Self { data_root: Some(root.into()), ..self }
+    }
+
+    /// Says how to reach S3, as with `endpoint`, `region`, `access_key_id` and `secret_access_key`. What
+    /// no option says comes from the `AWS_*` variables. An unknown one fails the connection. None is stored.
+    pub fn storage_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.storage.set(key.into(), value.into());
+        self
+    }
+
+    pub(crate) fn storage(&self) -> Result<Arc<dyn Storage>> {
+        Ok(Arc::new(AnyStorage::open(&self.storage)?))
     }
 
     /// The token of the server at a `skep://` address. The default is `$SKEP_TOKEN`.
@@ -147,7 +169,7 @@ impl TableOptions {
         self
     }
 
-    /// Makes it an external table in this directory. That must be empty or absent, or else be one that
+    /// Makes it an external table in this directory, which may be an `s3://` path. That must be empty or absent, or else be one that
     /// a dropped table of the same columns left, whose rows it then has.
     pub fn location(self, path: impl Into<PathBuf>) -> Self {
         Self { location: Some(path.into()), ..self }

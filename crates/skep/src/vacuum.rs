@@ -71,6 +71,10 @@ impl Connection {
             };
             let unpurged = |why| format!("the metastore's files keep their old records: {why}");
             obstacles.extend(hindrance.map(unpurged));
+            let path = self.dir.path_of(&table.location);
+            if self.dir.storage().keeps_removed(&path)? {
+                obstacles.push(format!("the bucket of {path} has versioning, and keeps the removed files as old versions"));
+            }
             self.warn_of_remains(&table, &inventory)?;
         }
         Ok(obstacles)

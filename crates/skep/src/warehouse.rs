@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use arrow::datatypes::Schema;
 use skep_catalog::{parse_database_name, parse_table_name, rename};
-use skep_core::{Result, Storage, bail};
-use skep_layout::WarehouseDir;
+use skep_core::{Result, Storage, bail, is_s3};
 use skep_metastore::Metastore;
 use skep_metastore::remote::{Errand, is_address};
 use skep_storage::LocalStorage;
 use skep_txn::Scope;
 
 use crate::connection::{Connection, Link};
-use crate::ddl::as_text;
+use crate::ddl::{as_text, warehouse_dir};
 use crate::{Options, Table, TableOptions, Transaction, TransactionOptions};
 
 /// How long to wait for a sign of life from the process that owns the metastore.
@@ -26,27 +25,32 @@ pub fn connect(path: impl AsRef<Path>) -> Result<Warehouse> {
 }
 
 /// The metastore at a path or an address, and the warehouse's directory.
-fn open_metastore(path: &str, options: &Options) -> Result<(Metastore, String)> {
+fn open_metastore(
+    path: &str,
+    options: &Options,
+    storage: &Arc<dyn Storage>,
+) -> Result<(Metastore, String)> {
     let token = options.token.as_ref().map(|token| token.0.clone());
     if is_address(path) {
         let token = token.or_else(|| std::env::var("SKEP_TOKEN").ok().filter(|it| !it.is_empty()));
         let metastore = Metastore::dial(path, token.as_deref())?;
-        let premises = metastore.premises()?;
-        let path = as_text(&premises.path)?.to_owned();
-        if !premises.is_in_sight() {
-            bail!(
-                Invalid,
-                "the server keeps its tables in {path}, which this machine does not share; \
-                 a warehouse for many machines needs a data root on S3"
-            );
-        }
+        let path = as_text(&metastore.premises()?.path)?.to_owned();
         return Ok((metastore, path));
-    } else if token.is_some() {
-        bail!(Invalid, "a token is only for a skep:// address, and {path} is a directory");
+    } else if storage.resolve(path).is_ok_and(|path| is_s3(&path)) {
+        bail!(
+            Invalid,
+            "{path} is a URL, and a warehouse is a directory; its data root can be in S3"
+        );
     }
     let path = LocalStorage.resolve(path)?;
+    if token.is_some() {
+        bail!(Invalid, "a token is only for a skep:// address, and {path} is a directory");
+    }
     let patience = options.lock_wait.clamp(LEAST_PATIENCE, MOST_PATIENCE);
     let create = options.create && !options.read_only;
+    if create {
+        options.check_before_creating(&path, storage)?;
+    }
     Ok((Metastore::open(Path::new(&path), create, patience)?, path))
 }
 
@@ -61,9 +65,10 @@ pub struct Warehouse {
 
 impl Warehouse {
     pub(crate) fn open(path: &Path, options: Options) -> Result<Self> {
-        let (metastore, path) = open_metastore(as_text(path)?, &options)?;
+        let storage = options.storage()?;
+        let (metastore, path) = open_metastore(as_text(path)?, &options, &storage)?;
         let metastore = if options.read_only { metastore.read_only() } else { metastore };
-        let dir = WarehouseDir::new(Arc::new(LocalStorage), path);
+        let dir = warehouse_dir(&metastore, path, storage, &options)?;
         Ok(Self { link: Connection::start(metastore, dir, options)? })
     }
 

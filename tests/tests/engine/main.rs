@@ -29,6 +29,7 @@ mod relocation;
 mod repair;
 mod restore;
 mod rows;
+mod s3;
 mod second_attempts;
 mod stoppages;
 mod support;

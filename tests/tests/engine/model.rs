@@ -18,7 +18,7 @@ use skep_testkit::{Loss, Op};
 use skep_txn::{Claim, Scope};
 
 use crate::rows::{counts, execute, finish_scan, start_scan, to_batch};
-use crate::support::{DAY, Paused, Sim, assert_sound, batch, of, texts};
+use crate::support::{DAY, FORMATS, Paused, Sim, assert_sound, batch, of, texts};
 
 const TABLES: [&str; 2] = ["flat", "parted"];
 const SLOTS: usize = 3;
@@ -80,8 +80,7 @@ struct Run {
 }
 
 impl Run {
-    fn new(format: Format, retention_days: u64) -> Self {
-        let sim = Sim::new();
+    fn new(sim: Sim, format: Format, retention_days: u64) -> Self {
         let options = of(format).property("skep.history.retention", format!("{retention_days}d"));
         let options =
             options.property("compactorthreshold.hive.compactor.delta.num.threshold", "2");
@@ -301,11 +300,12 @@ impl Run {
             );
         }
         assert_eq!(self.sim.metastore().transactions().unwrap().len(), 0);
+        assert_eq!(self.sim.machine.uploads(), [""; 0]);
     }
 }
 
-fn agrees_with_the_model(format: Format, keeps_history: bool, steps: &[Step]) {
-    let mut run = Run::new(format, if keeps_history { 3 } else { 0 });
+fn agrees_with_the_model(sim: Sim, format: Format, keeps_history: bool, steps: &[Step]) {
+    let mut run = Run::new(sim, format, if keeps_history { 3 } else { 0 });
     steps.iter().for_each(|step| run.take(step));
     run.check_nothing_is_left_over();
 }
@@ -315,11 +315,16 @@ proptest! {
 
     #[test]
     fn parquet_tables_agree_with_the_model(keeps_history in prop::bool::weighted(0.25), steps in prop::collection::vec(step(), 1..90)) {
-        agrees_with_the_model(Format::Parquet, keeps_history, &steps);
+        agrees_with_the_model(Sim::new(), Format::Parquet, keeps_history, &steps);
     }
 
     #[test]
     fn orc_tables_agree_with_the_model(steps in prop::collection::vec(step(), 1..90), keeps_history in prop::bool::weighted(0.25)) {
-        agrees_with_the_model(Format::Orc, keeps_history, &steps);
+        agrees_with_the_model(Sim::new(), Format::Orc, keeps_history, &steps);
+    }
+
+    #[test]
+    fn tables_in_s3_agree_with_the_model(is_orc: bool, keeps_history in prop::bool::weighted(0.25), steps in prop::collection::vec(step(), 1..70)) {
+        agrees_with_the_model(Sim::on_s3(), FORMATS[usize::from(is_orc)], keeps_history, &steps);
     }
 }

@@ -15,14 +15,16 @@ use skep::{
 use skep_catalog::{TableSpec, parse_table_name};
 use skep_compactor::{Effort, Upkeep};
 use skep_core::{Storage, join};
-use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
+use skep_storage::AnyStorage;
 use skep_testkit::{Io, Loss, Machine, Op, Verdict};
 use skep_txn::{Claim, Manager};
 
 pub(crate) const FORMATS: [Format; 2] = [Format::Parquet, Format::Orc];
 pub(crate) const DAY: u64 = 24 * 60 * 60 * 1000;
 const ROOT: &str = "/wh";
+/// The data root of [`Sim::on_s3`].
+pub(crate) const LAKE: &str = "s3://lake/wh";
 
 /// Nothing happens in it unless the test does it, and no lock is waited for.
 pub(crate) struct Sim {
@@ -30,6 +32,8 @@ pub(crate) struct Sim {
     pub(crate) manager: Arc<Manager>,
     pub(crate) wh: Warehouse,
     options: Options,
+    /// Where its databases are.
+    root: &'static str,
 }
 
 pub(crate) fn quiet() -> Options {
@@ -39,6 +43,10 @@ pub(crate) fn quiet() -> Options {
 impl Sim {
     pub(crate) fn new() -> Self {
         Self::with(quiet())
+    }
+
+    pub(crate) fn on_s3() -> Self {
+        Self { root: LAKE, ..Self::with(quiet().data_root(LAKE)) }
     }
 
     pub(crate) fn with(options: Options) -> Self {
@@ -53,7 +61,7 @@ impl Sim {
             Manager::open(machine.process(), Arc::new(machine.clone()), &|_| false).unwrap(),
         );
         let wh = connect(&machine, &manager, options.clone());
-        Self { machine, manager, wh, options }
+        Self { machine, manager, wh, options, root: ROOT }
     }
 
     /// Another session on the same manager.
@@ -63,7 +71,7 @@ impl Sim {
 
     pub(crate) fn crash(&mut self, loss: Loss) {
         self.machine.crash(loss);
-        *self = Self::boot(self.machine.clone(), self.options.clone());
+        *self = Self { root: self.root, ..Self::boot(self.machine.clone(), self.options.clone()) };
     }
 
     pub(crate) fn reopen(&mut self) {
@@ -114,13 +122,17 @@ impl Sim {
 
     /// A plain table `t` in `/data/t`, which purges its files.
     pub(crate) fn create_plain(&self, partition_by: &[&str]) -> Result<()> {
+        self.create_plain_at(partition_by, "/data/t")
+    }
+
+    pub(crate) fn create_plain_at(&self, partition_by: &[&str], folder: &str) -> Result<()> {
         let properties = [("external.table.purge".into(), "true".into())].into();
         let partition_by = Vec::from_iter(partition_by.iter().map(|name| name.to_string()));
         let new = internals::NewTable {
             name: parse_table_name("t")?,
             schema: Some(rows(&[]).schema()),
             spec: TableSpec { plain: true, partition_by, properties, ..TableSpec::default() },
-            location: Some("/data/t".into()),
+            location: Some(folder.into()),
         };
         let txn = self.wh.transaction()?;
         internals::within(&txn, |txn| txn.create_table(&new))?;
@@ -129,7 +141,10 @@ impl Sim {
 
     /// The innermost directories under `path`, which is relative to the warehouse.
     pub(crate) fn dirs_in(&self, path: &str) -> Vec<String> {
-        let entries = self.machine.process().list(&join(ROOT, path)).unwrap_or_default();
+        let mut entries =
+            storage_of(&self.machine).list(&join(self.root, path)).unwrap_or_default();
+        // There, every table has an owner file.
+        entries.retain(|entry| self.root != LAKE || entry.name != "_skep");
         let below = entries.into_iter().filter(|entry| entry.is_dir).flat_map(|entry| {
             let inner = self.dirs_in(&join(path, &entry.name));
             if inner.is_empty() {
@@ -225,9 +240,14 @@ impl Sim {
     }
 }
 
+fn storage_of(machine: &Machine) -> Arc<dyn Storage> {
+    Arc::new(AnyStorage::new(machine.process(), machine.process()))
+}
+
 fn connect(machine: &Machine, manager: &Arc<Manager>, options: Options) -> Warehouse {
-    let dir = WarehouseDir::new(machine.process(), ROOT.into());
-    internals::connect(Metastore::attach(manager.clone()).unwrap(), dir, options).unwrap()
+    let metastore = Metastore::attach(manager.clone()).unwrap();
+    let dir = internals::warehouse_dir(&metastore, ROOT.into(), storage_of(machine), &options);
+    internals::connect(metastore, dir.unwrap(), options).unwrap()
 }
 
 pub(crate) struct Paused<T> {

@@ -16,6 +16,7 @@ mod model;
 mod names;
 mod parameters;
 mod pruning;
+mod s3;
 mod scenarios;
 mod sessions;
 mod slt;

@@ -63,22 +63,23 @@ fn slt_dir() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("slt")
 }
 
-fn run_file(name: &str) {
+fn run_file(name: &str, new: fn(&'static str) -> Db) {
     let script = std::fs::read_to_string(slt_dir().join(name).with_extension("slt")).unwrap();
     let runs = |variable| if script.contains(variable) { 2 } else { 1 };
     for format in &FORMATS[..runs("$FORMAT")] {
         for level in &LEVELS[..runs("$LEVEL")] {
-            run_script(name, &script, format, level);
+            run_script(name, &script, new(format), level);
         }
     }
 }
 
 /// Goes on after a record that fails, so that one run shows them all.
-fn run_script(name: &str, script: &str, format: &'static str, level: &str) {
-    let db = Db::of(format);
-    let connect = if script.contains("$LEVEL") { Db::another_client } else { Db::another_session };
+fn run_script(name: &str, script: &str, db: Db, level: &str) {
+    let format = db.format;
+    let uses_socket = script.contains("$LEVEL") && !skep_core::is_s3(&db.base());
+    let connect = if uses_socket { Db::another_client } else { Db::another_session };
     let script = script.replace("$FORMAT", format).replace("$LEVEL", level);
-    let script = script.replace("$SCRATCH", db.scratch().to_str().unwrap());
+    let script = script.replace("$SCRATCH", &db.base());
     let mut runner = Runner::new(|| std::future::ready(Ok(Connection(connect(&db)))));
     runner.add_label(format);
     runner.add_label(level);
@@ -94,7 +95,7 @@ macro_rules! files {
         $(
             #[test]
             fn $name() {
-                run_file(stringify!($name));
+                run_file(stringify!($name), Db::of);
             }
         )+
 
@@ -111,4 +112,29 @@ files! {
     create_table, databases, delete, drop, external, habits, history, insert, looking, merge, overwrite,
     partitions, plain, queries, read_sets, refused, stories, transactions, types, update, upkeep,
     upserts, views,
+}
+
+/// Files that look at no local directory, again with the data root and `$SCRATCH` in S3.
+mod in_s3 {
+    macro_rules! files {
+        ($($name:ident),+) => {$(
+            #[test]
+            fn $name() {
+                super::run_file(stringify!($name), super::Db::on_s3);
+            }
+        )+};
+    }
+
+    files!(
+        alter_columns,
+        alter_tables,
+        delete,
+        habits,
+        history,
+        insert,
+        merge,
+        partitions,
+        update,
+        upserts
+    );
 }

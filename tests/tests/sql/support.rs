@@ -2,11 +2,15 @@
 
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use skep::{Error, ErrorKind, Options, Result, Warehouse, WriteResult};
+use skep::{Error, ErrorKind, Options, Result, Warehouse, WriteResult, internals};
+use skep_metastore::Metastore;
 use skep_sql::{Output, Session, Sql};
+use skep_storage::{AnyStorage, LocalStorage};
+use skep_testkit::{BUCKET, Machine};
 use tempfile::TempDir;
 
 pub(crate) const FORMATS: [&str; 2] = ["PARQUET", "ORC"];
@@ -23,6 +27,8 @@ pub(crate) struct Db {
     pub(crate) warehouse: Warehouse,
     pub(crate) format: &'static str,
     dir: TempDir,
+    /// What stands in for the scratch directory in S3.
+    prefix: Option<String>,
 }
 
 impl Db {
@@ -41,7 +47,47 @@ impl Db {
 
     fn open(dir: TempDir, path: &str, format: &'static str, options: Options) -> Self {
         let warehouse = options.connect(dir.path().join(path)).unwrap();
-        Self { session: Session::new(&warehouse).unwrap(), warehouse, format, dir }
+        Self { session: Session::new(&warehouse).unwrap(), warehouse, format, dir, prefix: None }
+    }
+
+    /// With the data root `wh` under [`base`](Self::base). That is in memory, unless `SKEP_S3_PREFIX` names a
+    /// place on the server that the `AWS_*` variables describe.
+    pub(crate) fn on_s3(format: &'static str) -> Self {
+        let dir = tempfile::Builder::new().prefix("skep").tempdir().unwrap();
+        let (path, on_server) =
+            (dir.path().canonicalize().unwrap(), std::env::var("SKEP_S3_PREFIX"));
+        let prefix = format!(
+            "{}/{}",
+            on_server.as_deref().unwrap_or(BUCKET),
+            path.file_name().unwrap().display()
+        );
+        let (path, options) = (path.join("wh"), quiet().data_root(format!("{prefix}/wh")));
+        let in_memory = || {
+            let metastore = Metastore::open(&path, true, Duration::from_secs(10))?;
+            let storage =
+                Arc::new(AnyStorage::new(Arc::new(LocalStorage), Machine::default().process()));
+            let dir = internals::warehouse_dir(
+                &metastore,
+                path.display().to_string(),
+                storage,
+                &options,
+            )?;
+            internals::connect(metastore, dir, options.clone())
+        };
+        let warehouse =
+            if on_server.is_ok() { options.clone().connect(&path) } else { in_memory() }.unwrap();
+        Self {
+            session: Session::new(&warehouse).unwrap(),
+            warehouse,
+            format,
+            dir,
+            prefix: Some(prefix),
+        }
+    }
+
+    /// The path under which `wh` holds the managed tables.
+    pub(crate) fn base(&self) -> String {
+        self.prefix.clone().unwrap_or_else(|| self.scratch().display().to_string())
     }
 
     /// Closes the warehouse, and opens what is at `path` in the scratch directory.

@@ -40,7 +40,7 @@ impl ForeignVersion {
     /// The newest version of the table in `dir`. Of `entry`, only what a log does not say is used.
     pub fn latest(dir: TableDir, entry: &TableDef) -> Result<Self> {
         let log = Log { dir };
-        if !log.has(DELTA_LOG_DIR)? {
+        if !log.dir.storage().exists(&log.dir.path_of(DELTA_LOG_DIR))? {
             bail!(Damaged, "{} is missing", log.dir.path_of(DELTA_LOG_DIR));
         }
         Self::load(log, entry, None)

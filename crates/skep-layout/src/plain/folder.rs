@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use skep_core::{Column, DirName, Listed, Result, bail, fold_case, join};
+use skep_core::{Column, DirName, Listed, Result, Storage, bail, fold_case, join};
 use skep_text::parse_value;
 
 use crate::partition::{self, NULL_VALUE};
@@ -26,6 +26,15 @@ pub fn is_draft(name: &str) -> bool {
             && random.len() == 32
             && u128::from_str_radix(random, 16).is_ok()
     })
+}
+
+/// The paths of the files that Skep's inserts have staged under `root` in an object store, and not shown.
+pub fn staged_drafts(storage: &dyn Storage, root: &str) -> Result<Vec<String>> {
+    let mut paths = storage.unfinished_uploads(root)?;
+    paths.retain(|path| {
+        path.rsplit('/').next().is_some_and(|name| is_draft(&draft_name(name, false)))
+    });
+    Ok(paths)
 }
 
 /// Whether it is a draft whose insert made the folder that it is in.

@@ -1,7 +1,8 @@
 //! Adds rows to a plain table's folder, as one new file in each partition that they belong to.
 //!
 //! Files are written under hidden names and renamed once all are whole and synced. So no reader
-//! sees part of a file, but one that lists between two renames sees part of the insert.
+//! sees part of a file, but one that lists between two renames sees part of the insert. In an object
+//! store they are staged under their own names, to the same effect.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
@@ -38,8 +39,9 @@ impl PlainInserter {
             root,
             &entries.map_err(|why| why.context("rows can be added only to a folder"))?,
         )?;
+        let dir = TableDir::new(storage, root.into());
         let files = NewFiles {
-            dir: TableDir::new(storage, root.into()),
+            dir: dir.staged().unwrap_or(dir),
             table: Arc::new(table.clone()),
             stored: TableDef {
                 columns: table.data_columns().cloned().collect(),
@@ -124,6 +126,9 @@ impl Siblings {
 
 impl NewFiles {
     fn hidden_path(&self, folder: &str) -> String {
+        if self.dir.is_s3() {
+            return self.final_path(folder);
+        }
         self.dir.path_of(&join(folder, &draft_name(&self.name, self.made.contains(folder))))
     }
 
@@ -149,7 +154,10 @@ impl NewFiles {
 
     fn show(&mut self) -> Result<u64> {
         let storage = self.dir.storage();
-        for folder in &self.folders {
+        if self.dir.is_s3() {
+            storage.sync_dir(&self.dir.path_of(""))?;
+        }
+        for folder in self.folders.iter().filter(|_| !self.dir.is_s3()) {
             let path = self.final_path(folder);
             match storage.open(&path) {
                 Ok(_) => bail!(AlreadyExists, "{path} already exists"),

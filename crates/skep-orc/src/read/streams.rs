@@ -56,8 +56,10 @@ impl<'a> Streams<'a> {
         }
 
         let mut fetched = HashMap::new();
-        for adjacent in wanted.chunk_by(|(_, a), (_, b)| a.end == b.start) {
-            let mut bytes = tail.fetch(adjacent[0].1.start..adjacent[adjacent.len() - 1].1.end)?;
+        let stretches = wanted.chunk_by(|(_, a), (_, b)| a.end == b.start);
+        let ranges =
+            Vec::from_iter(stretches.clone().map(|it| it[0].1.start..it[it.len() - 1].1.end));
+        for (adjacent, mut bytes) in stretches.zip(tail.fetch_all(&ranges)?) {
             for (key, range) in adjacent {
                 fetched.insert(*key, bytes.split_to((range.end - range.start) as usize));
             }

@@ -69,6 +69,18 @@ impl Tail {
         self.file.fetch(range)
     }
 
+    /// As [`fetch`](Self::fetch), with one call of the source.
+    pub(super) fn fetch_all(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let is_unread = |range: &Range<u64>| !range.is_empty() && range.start < self.file.kept_from;
+        let unread = Vec::from_iter(ranges.iter().filter(|range| is_unread(range)).cloned());
+        let mut read = self.file.source.read_ranges(&unread)?.into_iter();
+        let bytes = |range: &Range<u64>| match is_unread(range) {
+            true => exactly(read.next().unwrap_or_default(), range),
+            false => self.fetch(range.clone()),
+        };
+        ranges.iter().map(bytes).collect()
+    }
+
     pub(super) fn is_from_java(&self) -> bool {
         self.footer.writer() == JAVA_WRITER_ID
     }
@@ -158,7 +170,10 @@ fn read_exactly(source: &dyn Source, range: Range<u64>) -> Result<Bytes> {
     if range.is_empty() {
         return Ok(Bytes::new());
     }
-    let bytes = source.read(range.clone())?;
+    exactly(source.read(range.clone())?, &range)
+}
+
+fn exactly(bytes: Bytes, range: &Range<u64>) -> Result<Bytes> {
     if bytes.len() as u64 != range.end - range.start {
         let message = format!("a read of bytes {range:?} returned {}", bytes.len());
         return Err(io::Error::new(io::ErrorKind::UnexpectedEof, message).into());

@@ -61,6 +61,10 @@ class Scope:
 
 def connect(path: str, given: Mapping[str, object]) -> Scope: ...
 def read_hive(
-    path: str, valid_write_ids: str | None, columns: list[str] | None, row_ids: bool
+    path: str,
+    valid_write_ids: str | None,
+    columns: list[str] | None,
+    row_ids: bool,
+    storage_options: list[tuple[str, str]],
 ) -> tuple[Rows, str | None]: ...
 def run_program(arguments: list[str]) -> int: ...

@@ -13,6 +13,7 @@ from ._errors import InvalidError
 from ._frames import Frame, merges_schema, names, streams_of
 from ._parameters import Parameters, condition, statement
 from ._result import Result, WriteResult
+from ._storage import StorageOptions, option_pairs
 from ._table import Table
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ def connect(
     background_compaction: bool = True,
     lock_wait: float | None = None,
     token: str | None = None,
-    storage_options: Mapping[str, str] | None = None,
+    data_root: str | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Warehouse:
     """Opens the warehouse in a directory. Any number of threads and processes can use it at once.
 
@@ -46,10 +48,10 @@ def connect(
         lock_wait: The seconds for which a write waits for an overwrite or DDL, and those for open writers, before a
             `ConflictError`. The default is 30.
         token: The token of the server at a `skep://` address. The default is `$SKEP_TOKEN`.
-        storage_options: For object storage, which is not supported yet.
+        data_root: An empty `s3://bucket/prefix` under which a new warehouse keeps its managed tables. It is stored.
+        storage_options: How to reach S3, as with `endpoint`, `region`, `access_key_id` and `secret_access_key`. What
+            they leave open comes from the `AWS_*` variables. They are not stored.
     """
-    if storage_options:
-        raise InvalidError("storage_options is not supported: a warehouse is a directory on this machine")
     if threads is not None and not 1 <= threads <= _MAX_THREADS:
         raise InvalidError(f"threads must be from 1 to {_MAX_THREADS}, not {threads}")
     if lock_wait is not None and not 0 <= lock_wait < 1e9:
@@ -62,9 +64,13 @@ def connect(
         "background_compaction": background_compaction,
         "lock_wait": None if lock_wait is None else datetime.timedelta(seconds=lock_wait),
         "token": token,
+        "data_root": data_root,
+        "storage_options": option_pairs(storage_options),
     }
     path = os.path.expanduser(path)
-    return Warehouse(_native.connect(path, options), path if path.lower().startswith("skep://") else os.path.abspath(path))
+    return Warehouse(
+        _native.connect(path, options), path if path.lower().startswith("skep://") else os.path.abspath(path)
+    )
 
 
 class Scope:

@@ -34,6 +34,10 @@ impl skep_orc::Source for Source {
     fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
         Ok(self.0.read(range)?)
     }
+
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+        Ok(self.0.read_ranges(ranges)?)
+    }
 }
 
 pub(crate) struct OrcDecoder {

@@ -105,8 +105,8 @@ impl ParquetDecoder {
                 _ => ranges.push(start..end),
             }
         }
-        let parts = ranges.into_iter().map(|range| Ok((range.start, self.file.read(range)?)));
-        Ok(Fetched { size: self.file.size(), parts: parts.collect::<Result<_>>()? })
+        let parts = ranges.iter().map(|range| range.start).zip(self.file.read_ranges(&ranges)?);
+        Ok(Fetched { size: self.file.size(), parts: parts.collect() })
     }
 }
 

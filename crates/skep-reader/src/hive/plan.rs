@@ -9,6 +9,7 @@ use skep_core::{
     ValidWriteIdList, WriteId, bail, fold_case, join,
 };
 use skep_layout::select;
+use skep_storage::map_requests;
 
 use super::columns::{Matched, Shapes};
 use super::file_name::SIDE_FILE_SUFFIX;
@@ -114,11 +115,15 @@ impl Survey<'_> {
         let selection = select(&unit.dirs, self.write_ids, &ValidTxnList::ALL_VALID)
             .map_err(|why| why.context(join(self.root, &unit.path)))?;
         let dirs = selection.to_read().map(|dir| (Some(dir.name), &dir.files[..]));
+        let dirs =
+            Vec::from_iter([(None, unit.originals_to_read(&selection))].into_iter().chain(dirs));
+        let all = Vec::from_iter(dirs.iter().flat_map(|(_, listed)| *listed));
+        let mut footers =
+            map_requests(self.root, &all, |file| self.footer(&unit.path, file))?.into_iter();
         let mut chosen = Chosen::default();
-        for (name, listed) in [(None, unit.originals_to_read(&selection))].into_iter().chain(dirs) {
+        for (name, listed) in dirs {
             let mut files = Vec::new();
-            for file in listed {
-                let Some((footer, fields)) = self.footer(&unit.path, file)? else { continue };
+            for (footer, fields) in footers.by_ref().take(listed.len()).flatten() {
                 if name.is_none_or(|name| name.kind != DirKind::DeleteDelta) {
                     let shape = shapes.add(&footer, fields, name.map_or(0, |name| name.last));
                     files.push((footer, shape));

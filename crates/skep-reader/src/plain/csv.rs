@@ -31,7 +31,7 @@ pub(super) struct CsvScan {
 pub(crate) struct CsvSplit {
     pub(super) scan: Arc<CsvScan>,
     pub(super) partition: PartitionPath,
-    pub(super) path: String,
+    pub(crate) path: String,
     pub(super) size: u64,
 }
 

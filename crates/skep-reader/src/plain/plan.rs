@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use skep_core::{Column, Format, Result, Storage, TableDef, ValidWriteIdList, bail};
 use skep_layout::plain::folder::is_of_column;
+use skep_storage::map_requests;
 use skep_text::{CsvOptions, check_options};
 
 use super::csv::CsvScan;
@@ -38,11 +39,9 @@ pub fn plan_plain_scan(
         Format::Csv => csv_splits(root, table, &projection, files)?,
         _ => {
             let planner = Planner { storage: &*storage, root, table, projection: &projection };
-            let mut splits = Vec::new();
-            for file in &files {
-                planner.add_splits(file, &mut splits).map_err(|error| blame(&file.path, error))?;
-            }
-            splits
+            let of_file =
+                |file: &PlainFile| planner.splits(file).map_err(|error| blame(&file.path, error));
+            map_requests(root, &files, of_file)?.into_iter().flatten().collect()
         }
     };
     let context = SplitContext { storage, filter: request.filter.clone() };
@@ -113,14 +112,14 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn add_splits(&self, file: &PlainFile, splits: &mut Vec<Split>) -> Result<()> {
+    fn splits(&self, file: &PlainFile) -> Result<Vec<Split>> {
         let Some(footer) = read_footer(self.storage, file, self.table.format)? else {
-            return Ok(());
+            return Ok(Vec::new());
         };
         let chunk_rows = footer.chunk_rows();
         // Spark writes no columns into an ORC file that has no rows.
         if chunk_rows.iter().all(|rows| *rows == 0) {
-            return Ok(());
+            return Ok(Vec::new());
         }
         self.check_columns(file, &footer)?;
         let partition = Arc::new(PartitionScan {
@@ -140,8 +139,7 @@ impl Planner<'_> {
             decoder: OnceLock::new(),
         };
         let chunks = Chunk::all_of(scan, &chunk_rows).filter(|chunk| chunk.rows > 0);
-        splits.extend(chunks.map(Split::of_chunk));
-        Ok(())
+        Ok(chunks.map(Split::of_chunk).collect())
     }
 
     fn check_columns(&self, file: &PlainFile, footer: &PlainDecoder) -> Result<()> {

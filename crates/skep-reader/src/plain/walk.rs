@@ -1,6 +1,6 @@
 //! Walks a plain table's folder, past the names that are never data.
 
-use skep_core::{ErrorKind, Listed, Result, Storage, bail, join};
+use skep_core::{ErrorKind, Listed, Result, Storage, bail, is_s3, join};
 use skep_layout::plain::folder::check_is_plain;
 
 /// Ends a walk that links lead in a circle.
@@ -36,7 +36,14 @@ pub(super) fn walk(storage: &dyn Storage, root: &str, visitor: &mut dyn Visitor)
             return Walk { storage, visitor, folders: Vec::new() }.visit(root, &entries, false);
         }
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            bail!(NotFound, "{root} does not exist")
+            // An object store says the same of a file.
+            if !is_s3(root) || !storage.has_file(root)? {
+                bail!(NotFound, "{root} does not exist");
+            }
+            let name = root.rsplit('/').next().unwrap_or(root).into();
+            let size = storage.open(root)?.size();
+            let entry = &Listed { name, is_dir: false, is_link: false, size, modified: 0 };
+            return visitor.file(Found { folders: &[], entry, path: root.into(), via_link: false });
         }
         Err(error) => error,
     };

@@ -17,8 +17,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyContext};
 use skep::internals::{NewTable, define_plain};
 use skep_catalog::TableSpec;
-use skep_core::{Format, Result, Storage, TableDef, TableKind, TableName, bail, error, fold_case};
-use skep_storage::LocalStorage;
+use skep_core::{Format, Result, TableDef, TableKind, TableName, bail, error, fold_case, is_s3};
 
 use super::Planner;
 use super::history::HISTORY;
@@ -76,6 +75,9 @@ impl Planner<'_> {
     }
 
     fn file(&self, path: &str) -> Result<Arc<dyn TableProvider>> {
+        let storage = self.lookup.storage()?;
+        // First, since the other errors show the path, which may hold a password.
+        let root = storage.resolve(path)?;
         let extension = Path::new(path).extension().map(|it| fold_case(&it.to_string_lossy()));
         let mut spec = TableSpec { plain: true, ..TableSpec::default() };
         spec.format = Some(match extension.as_deref() {
@@ -89,24 +91,23 @@ impl Planner<'_> {
         });
         spec.options
             .extend(extension.filter(|it| it == "tsv").map(|_| ("sep".into(), "\t".into())));
-        if self.view_depth > 0 && Path::new(path).is_relative() {
+        if self.view_depth > 0 && Path::new(path).is_relative() && !is_s3(&root) {
             bail!(
                 Invalid,
                 "a view needs the full path of '{path}', since the working directory may change"
             );
         }
-        let root = LocalStorage.resolve(path)?;
-        if !LocalStorage.exists(&root)? {
+        if !storage.exists(&root)? {
             bail!(NotFound, "there is no file {root}");
         }
         let name = TableName { database: TableName::DEFAULT_DATABASE.into(), table: "file".into() };
         let table = Arc::new(define_plain(
-            &LocalStorage,
+            &*storage,
             &NewTable { name, schema: None, spec, location: None },
             &root,
         )?);
         self.usage.tables.borrow_mut().push(table.clone());
-        Ok(Arc::new(SkepTable::new(table, Origin::Path(root), false, self.lookup)))
+        Ok(Arc::new(SkepTable::new(table, Origin::Path(storage, root), false, self.lookup)))
     }
 }
 

@@ -35,7 +35,12 @@ struct Catalog {
 impl Catalog {
     fn lookup(&self) -> Result<Lookup> {
         let reader = Ok(internals::connection(&self.warehouse)?.reader(Scope::All)?);
-        Ok(Lookup { reader, progress: Arc::default(), scans_hold_snapshot: true })
+        Ok(Lookup {
+            reader,
+            own_storage: None,
+            progress: Arc::default(),
+            scans_hold_snapshot: true,
+        })
     }
 }
 

@@ -17,10 +17,9 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use skep::internals::{Contents, Reader};
-use skep_core::{Result, RowIdColumns, TableDef, fold_case};
+use skep_core::{Result, RowIdColumns, Storage, TableDef, fold_case};
 use skep_reader::plain::plan_plain_scan;
 use skep_reader::{ScanPlan, ScanRequest};
-use skep_storage::LocalStorage;
 
 pub(crate) use self::bound::BoundTable;
 pub use self::catalog::catalog;
@@ -38,7 +37,7 @@ pub(crate) enum Origin {
     /// An old version or a change feed, which the reader has found and keeps.
     History(Reader, Arc<Contents>),
     /// A file or folder that a query named.
-    Path(String),
+    Path(Arc<dyn Storage>, String),
 }
 
 /// Its columns have folded names. ROW__ID, if it is shown, comes last.
@@ -77,8 +76,8 @@ impl SkepTable {
 
     fn plan(&self, request: &ScanRequest) -> Result<(ScanPlan, Option<Arc<Contents>>)> {
         let (reader, contents) = match &self.origin {
-            Origin::Path(root) => {
-                let plan = plan_plain_scan(Arc::new(LocalStorage), root, &self.table, request)?;
+            Origin::Path(storage, root) => {
+                let plan = plan_plain_scan(storage.clone(), root, &self.table, request)?;
                 return Ok((plan, None));
             }
             Origin::Snapshot(reader) => (reader, Arc::new(reader.contents(self.table.id)?)),
@@ -139,7 +138,7 @@ impl TableProvider for SkepTable {
             Origin::Snapshot(reader) | Origin::History(reader, _) => {
                 (self.table.name.to_string(), Some(reader))
             }
-            Origin::Path(root) => (root.clone(), None),
+            Origin::Path(_, root) => (root.clone(), None),
         };
         Ok(DataSourceExec::from_data_source(Scan {
             name,

@@ -19,7 +19,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, Partitioning};
 use itertools::Itertools;
 use skep::internals::{Explainer, Reader};
-use skep_reader::{BatchIter, ScanPlan};
+use skep_reader::{BatchIter, Opening, ScanPlan, open_ahead};
 
 use crate::control::Progress;
 use crate::errors::to_datafusion;
@@ -43,7 +43,7 @@ pub(super) struct Scan {
 /// One partition's pass over the splits that fall to it.
 struct Pass {
     scan: Scan,
-    splits: Box<dyn Iterator<Item = usize> + Send>,
+    splits: Box<dyn Iterator<Item = Opening> + Send>,
     batches: BatchIter,
     rows_left: usize,
     metrics: BaselineMetrics,
@@ -54,11 +54,8 @@ impl Pass {
         let (scan, _timer) = (&self.scan, self.metrics.elapsed_compute().timer());
         while self.rows_left > 0 {
             let Some(batch) = self.batches.next().transpose()? else {
-                let Some(split) = self.splits.next().and_then(|next| scan.plan.splits.get(next))
-                else {
-                    break;
-                };
-                self.batches = split.open(&scan.plan.context)?;
+                let Some(split) = self.splits.next() else { break };
+                self.batches = split.finish(&scan.plan.context)?;
                 continue;
             };
             let rows = batch.num_rows().min(self.rows_left);
@@ -84,9 +81,11 @@ impl Scan {
         partition: usize,
         splits: impl Iterator<Item = usize> + Send + 'static,
     ) -> SendableRecordBatchStream {
+        let plan = self.plan.clone();
+        let splits = splits.map_while(move |next| plan.splits.get(next).cloned());
         let mut pass = Pass {
             scan: self.clone(),
-            splits: Box::new(splits),
+            splits: Box::new(open_ahead(splits, self.plan.context.clone())),
             batches: Box::new(std::iter::empty()),
             rows_left: self.limit.unwrap_or(usize::MAX),
             metrics: BaselineMetrics::new(&self.metrics, partition),

@@ -18,7 +18,8 @@ use std::sync::Arc;
 use skep::Transaction;
 use skep::internals::{self, Alone, Connection, Reader, TxnState, write_result};
 use skep_core::{
-    DatabaseDef, Error, ErrorKind, Result, TableDef, TableId, TableKind, TableName, TxnId, bail,
+    DatabaseDef, Error, ErrorKind, Result, Storage, TableDef, TableId, TableKind, TableName, TxnId,
+    bail,
 };
 use skep_txn::{LockKind, RowCounts, Scope};
 
@@ -35,6 +36,7 @@ use crate::{Output, Sql};
 pub(crate) struct Run<'a> {
     /// An error if there is no warehouse yet.
     pub(crate) connection: Result<Arc<Connection>>,
+    pub(crate) own_storage: Option<&'a Arc<dyn Storage>>,
     pub(crate) txn: Option<&'a Transaction>,
     pub(crate) in_transaction: bool,
     pub(crate) executor: &'a Executor,
@@ -128,7 +130,12 @@ impl Run<'_> {
     }
 
     fn lookup_at(&self, reader: Result<Reader>) -> Lookup {
-        Lookup { reader, progress: self.progress.clone(), scans_hold_snapshot: false }
+        Lookup {
+            reader,
+            own_storage: self.own_storage.cloned(),
+            progress: self.progress.clone(),
+            scans_hold_snapshot: false,
+        }
     }
 
     fn full_name(&self, name: &Name) -> TableName {

@@ -1,10 +1,10 @@
 //! Turning an image into the records of a backup: a cleanly closed warehouse that has no work in
-//! flight, and all its transactional tables inside it.
+//! flight, and all its transactional tables inside it or in its own data root.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use skep_core::{KvBatch, Result, TableId, fold_case, is_within};
+use skep_core::{KvBatch, Result, S3_SCHEME, TableId, fold_case, is_absolute, is_within, join};
 
 use super::{Image, expired, is_held};
 use crate::store::Space;
@@ -14,21 +14,52 @@ use crate::{FilePlace, Shelf, Tenure};
 /// nested as they were.
 const OUTSIDE: &str = "external";
 
+/// Where a backup has its databases and its transactional tables.
+pub struct BackupPlaces {
+    /// The original's data root, whose directories keep their names unless others have those.
+    old_root: Option<String>,
+    outside: String,
+    new_root: Option<String>,
+}
+
+impl BackupPlaces {
+    /// The location in the backup of a location in the original.
+    pub fn of(&self, location: &str) -> String {
+        let in_old_root =
+            self.old_root.as_ref().and_then(|root| location.strip_prefix(root)?.strip_prefix('/'));
+        let inside = match (in_old_root, location.strip_prefix(S3_SCHEME)) {
+            (Some(relative), _) => relative.to_owned(),
+            (None, Some(bucket_and_key)) => format!("{}/s3.{bucket_and_key}", self.outside),
+            _ if location.starts_with('/') => format!("{}{location}", self.outside),
+            _ => location.to_owned(),
+        };
+        join(self.new_root.as_deref().unwrap_or_default(), &inside)
+    }
+
+    /// Where a dropped table waits if that is not the trash, which a data root lacks. Another table may
+    /// have taken its directory.
+    pub fn of_dropped(&self, table: TableId, location: &str) -> Option<String> {
+        self.new_root.as_ref().map(|_| format!("{}-dropped-{}", self.of(location), table.0))
+    }
+}
+
 impl Image {
-    /// Maps each location to where it is in the backup.
-    pub fn backup_locations(&self) -> impl Fn(&str) -> String + use<> {
+    /// The places of a backup that has this data root, or none.
+    pub fn backup_places(&self, new_root: Option<String>) -> Result<BackupPlaces> {
         let of_tables = self.state.tables.values().map(|table| &table.record.site.location);
-        let taken =
+        let all =
             Vec::from_iter(of_tables.chain(self.state.databases.values().map(|it| &it.location)));
-        let (mut root, mut number) = (OUTSIDE.to_owned(), 1);
-        while taken.iter().any(|location| is_within(location, &root)) {
+        let has_own_dirs =
+            all.iter().any(|location| !location.is_empty() && !is_absolute(location));
+        let old_root =
+            self.state.store.get::<String>(Space::DataRoot.key())?.filter(|_| !has_own_dirs);
+        let root = old_root.as_deref().unwrap_or_default();
+        let (mut outside, mut number) = (OUTSIDE.to_owned(), 1);
+        while all.iter().any(|location| is_within(location, &join(root, &outside))) {
             number += 1;
-            root = format!("{OUTSIDE}-{number}");
+            outside = format!("{OUTSIDE}-{number}");
         }
-        move |location: &str| match location.starts_with('/') {
-            true => format!("{root}{location}"),
-            false => location.to_owned(),
-        }
+        Ok(BackupPlaces { old_root, outside, new_root })
     }
 
     /// Leaves a table out of the backup.
@@ -44,17 +75,21 @@ impl Image {
         store.flush()
     }
 
-    /// The records of a backup that has the files of the [`holdings`](Self::holdings) where `place`
-    /// says, and those of dropped tables in its trash. A plain table stays where it is.
-    pub fn into_backup(mut self, place: impl Fn(&str) -> String) -> Result<KvBatch> {
+    /// The records of a backup that has the files of the [`holdings`](Self::holdings) where `places`
+    /// says. A plain table stays where it is.
+    pub fn into_backup(mut self, places: &BackupPlaces) -> Result<KvBatch> {
         let now = self.state.now;
         let gone = self.state.tables.values().filter(|table| !is_held(table, now));
         for table in Vec::from_iter(gone.map(|table| table.record.id)) {
             self.leave_out(table)?;
         }
         let state = &mut self.state;
+        match &places.new_root {
+            Some(root) => state.store.put(Space::DataRoot.key(), root),
+            None => state.store.remove(Space::DataRoot.key()),
+        }
         for database in state.databases.values_mut() {
-            database.location = place(&database.location);
+            database.location = places.of(&database.location);
             state.store.put(Space::Database.key().text(&fold_case(&database.name)), &*database);
         }
         for table in state.tables.values_mut() {
@@ -69,9 +104,12 @@ impl Image {
             table.counters.cleaner = None;
             let record = &mut table.record;
             record.leftovers.clear();
-            record.dropped.iter_mut().for_each(|dropped| dropped.shelf = Some(Shelf::Away));
-            if record.site.tenure != Tenure::Plain {
-                record.site.location = place(&record.site.location);
+            let waits_at =
+                record.dropped.and_then(|_| places.of_dropped(record.id, &record.site.location));
+            let shelf = if waits_at.is_some() { Shelf::InPlace } else { Shelf::Away };
+            record.dropped.iter_mut().for_each(|dropped| dropped.shelf = Some(shelf));
+            if !matches!(record.site.tenure, Tenure::Plain | Tenure::None) {
+                record.site.location = waits_at.unwrap_or_else(|| places.of(&record.site.location));
                 for (_, def) in &mut record.defs {
                     Arc::make_mut(def).location.clone_from(&record.site.location);
                 }

@@ -9,6 +9,7 @@ mod copy;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use copy::BackupPlaces;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skep_core::{
@@ -22,7 +23,7 @@ use crate::table::Table;
 use crate::{KnownDir, Manager, Tenure};
 
 /// The spaces left out are about running processes and queued work, or about paths on this machine.
-const OF_WAREHOUSE: [Space; 3] = [Space::Format, Space::Counters, Space::Database];
+const OF_WAREHOUSE: [Space; 4] = [Space::Format, Space::Counters, Space::DataRoot, Space::Database];
 const OF_TABLE: [Space; 8] = [
     Space::Table,
     Space::TableCounters,

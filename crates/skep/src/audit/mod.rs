@@ -8,10 +8,13 @@ mod reclaim;
 use std::collections::{BTreeMap, BTreeSet};
 
 use skep_core::{
-    ErrorKind, Listed, Ownership, Result, TableDef, TableId, TableKind, is_within, join, overlap,
+    ErrorKind, Listed, Ownership, Result, TableDef, TableId, TableKind, is_s3, is_within, join,
+    overlap,
 };
+use skep_layout::plain::folder::staged_drafts;
 use skep_layout::{TRASH_DIR, Title};
 use skep_reader::plain::list_folders;
+use skep_storage::map_requests;
 use skep_txn::{Note, Scope};
 
 use crate::connection::Connection;
@@ -101,6 +104,16 @@ impl Connection {
 
     fn entry_at(&self, path: &str) -> Result<Option<Listed>> {
         let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
+        // Its parent may be a whole bucket, or none.
+        if is_s3(path) && self.dir.table(path).list("")?.is_some() {
+            return Ok(Some(Listed {
+                name: name.into(),
+                is_dir: true,
+                is_link: false,
+                size: 0,
+                modified: 0,
+            }));
+        }
         let entries = self.dir.table(&format!("{parent}/")).list("")?;
         Ok(entries.into_iter().flatten().find(|entry| entry.name == name))
     }
@@ -117,15 +130,20 @@ impl Connection {
         }
     }
 
-    /// What lies in the warehouse's database directories and its trash, and is no table's.
+    /// What lies in the warehouse's database directories and its trash, or in those of its data root, and is
+    /// no table's.
     fn orphans_between_tables(&self) -> Result<Vec<Finding>> {
-        let warehouse = self.dir.table("");
-        let top = warehouse.list("")?.into_iter().flatten();
-        let parents =
-            top.filter(|it| it.is_dir && !it.is_link && it.name.ends_with(".db")).map(|it| it.name);
+        let (root, trash) = match self.data_root()? {
+            // The original's newer tables would look like orphans to a copy.
+            Some(root) if !self.owns_data_root(&root)? => return Ok(Vec::new()),
+            Some(root) => (root, None),
+            None => (String::new(), Some(TRASH_DIR.into())),
+        };
+        let top = self.dir.table(&root).list("")?.into_iter().flatten();
+        let databases = top.filter(|it| it.is_dir && !it.is_link && it.name.ends_with(".db"));
         let mut listed = Vec::new();
-        for parent in parents.chain([TRASH_DIR.into()]) {
-            let entries = warehouse.list(&parent)?.into_iter().flatten();
+        for parent in databases.map(|it| join(&root, &it.name)).chain(trash) {
+            let entries = self.dir.table(&parent).list("")?.into_iter().flatten();
             listed.extend(entries.filter(|it| !is_hidden(it)).map(|entry| (parent.clone(), entry)));
         }
         let tenancies = self.metastore.tenancies()?;
@@ -182,12 +200,25 @@ impl Connection {
         let (storage, root) = (self.dir.storage(), self.dir.path_of(&table.location));
         // The folder is the user's, and whatever keeps it from being listed is for a scan to report.
         let folders = list_folders(&**storage, &root, table).unwrap_or_default();
+        let staged = staged_drafts(&**storage, &root)?;
         let txns = self.metastore.transactions()?;
         if txns.iter().flat_map(|txn| &txn.locks).any(|lock| lock.resource.table == Some(table.id))
         {
             return Ok(Vec::new());
         }
         let mut findings = Vec::new();
+        let still_staged =
+            if staged.is_empty() { Vec::new() } else { staged_drafts(&**storage, &root)? };
+        for path in staged.into_iter().filter(|path| still_staged.contains(path)) {
+            findings.push(Finding {
+                kind: FindingKind::Orphan,
+                path,
+                table: Some(table.name.to_string()),
+                size_bytes: 0,
+                detail: "an insert that was killed left it as an unfinished upload".into(),
+                host: Some(table.id),
+            });
+        }
         for folder in &folders {
             for draft in &folder.drafts {
                 let path = join(&folder.path, &draft.name);
@@ -258,14 +289,14 @@ impl Connection {
                 findings.push(self.orphan(path, &found.entry, Some(table), detail)?);
             }
         }
-        let mut missing = Vec::new();
-        for (path, known) in committed.iter().filter(|(_, known)| !known.is_replaced) {
-            for file in known.entry.files.iter().map(|file| join(path, &file.name)) {
-                missing.extend(
-                    (!dir.storage().exists(&dir.path_of(&file))?).then_some((file, *known)),
-                );
-            }
-        }
+        let live = committed.iter().filter(|(_, known)| !known.is_replaced);
+        let files = Vec::from_iter(live.flat_map(|(path, known)| {
+            known.entry.files.iter().map(move |file| (join(path, &file.name), *known))
+        }));
+        let is_there = |(file, _): &(String, _)| dir.storage().has_file(&dir.path_of(file));
+        let are_there = map_requests(&table.location, &files, is_there)?;
+        let absent = files.into_iter().zip(are_there).filter(|(_, is_there)| !is_there);
+        let mut missing = Vec::from_iter(absent.map(|(file, _)| file));
         if !missing.is_empty() {
             // It may have been compacted away meanwhile.
             let still_live = self.metastore.inventory(table.id)?.dirs;

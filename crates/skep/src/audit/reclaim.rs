@@ -16,6 +16,7 @@ impl Connection {
         let (storage, typed) = (self.dir.storage(), path.trim_end_matches('/'));
         // The last part is taken as it is, since a finding may itself be a link.
         let unfollowed = match typed.rsplit_once('/').unwrap_or((".", typed)) {
+            _ if path.contains("://") => storage.resolve(path)?,
             (_, "" | "." | "..") => storage.resolve(path)?,
             (parent, name) => join(&storage.resolve(&format!("{parent}/"))?, name),
         };
@@ -104,8 +105,9 @@ impl Connection {
     }
 
     fn remove_at(&self, path: &str) -> Result<()> {
+        self.dir.storage().abort_upload(path)?;
         let Some(entry) = self.entry_at(path)? else { return Ok(()) };
-        self.dir.table(parent_of(path)).remove_entry(&entry)?;
+        self.dir.table(&format!("{}/", parent_of(path))).remove_entry(&entry)?;
         // Or the folder would now be taken for a partition.
         let is_gone = is_founding_draft(&entry.name)
             && self.dir.storage().remove_empty_dir(parent_of(path))?;

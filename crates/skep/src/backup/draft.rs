@@ -6,7 +6,9 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use skep_core::{KvBatch, ReadFile, Result, Storage, bail, error, is_within, join};
+use skep_core::{
+    Clock, KvBatch, ReadFile, Result, Storage, SystemClock, bail, error, is_s3, is_within, join,
+};
 use skep_layout::{HIDDEN_DIR, WarehouseDir};
 
 use crate::holdings::read_through;
@@ -42,11 +44,12 @@ impl Vault for LocalVault {
     }
 }
 
-/// Its methods take paths relative to it. It is removed when dropped, unless it has been published.
+/// Its methods take paths relative to it, or whole ones in its data root. It is removed when dropped, unless it has been published.
 pub(super) struct Draft {
     storage: Arc<dyn Storage>,
     path: String,
     destination: String,
+    instance: String,
     dirs: BTreeSet<String>,
     /// What to remove if it is abandoned.
     unfinished: Vec<String>,
@@ -87,8 +90,16 @@ impl Draft {
         }
         source.create_dir(&path)?;
         let (lock, unfinished) = (vault.lock(&path)?, vec![path.clone()]);
-        let draft =
-            Self { storage, path, destination, dirs: [String::new()].into(), unfinished, lock };
+        let instance = format!("unfinished backup of {}", SystemClock.now());
+        let draft = Self {
+            storage,
+            path,
+            destination,
+            instance,
+            dirs: [String::new()].into(),
+            unfinished,
+            lock,
+        };
         if draft.is_inside() {
             // Another backup may have finished before the lock was ours.
             check_empty(&*draft.storage, &draft.destination)?;
@@ -103,16 +114,23 @@ impl Draft {
     }
 
     pub(super) fn path_of(&self, relative: &str) -> String {
-        join(&self.path, relative)
+        if is_s3(relative) { relative.into() } else { join(&self.path, relative) }
+    }
+
+    /// Has a data root that it has taken removed with it.
+    pub(super) fn include(&mut self, root: &str) {
+        self.unfinished.push(root.into());
     }
 
     /// The warehouse that it will be.
     pub(super) fn warehouse(&self) -> WarehouseDir {
+        // No metastore has this name, so S3 is nobody's until the finished backup claims it.
         WarehouseDir::new(self.storage.clone(), self.destination.clone())
+            .with_instance(Some(self.instance.clone()))
     }
 
     pub(super) fn create_dir(&mut self, relative: &str) -> Result<()> {
-        if !self.dirs.contains(relative) {
+        if !is_s3(relative) && !self.dirs.contains(relative) {
             self.create_dir(parent_of(relative))?;
             self.storage.create_dir(&self.path_of(relative))?;
             self.dirs.insert(relative.into());

@@ -12,17 +12,19 @@ use std::sync::Arc;
 
 pub use draft::Vault;
 use skep_core::{
-    ErrorKind, FileEntry, Ownership, Result, TableDef, TableId, TableKind, bail, is_within, join,
+    ErrorKind, FileEntry, Ownership, Result, TableDef, TableId, TableKind, bail, is_s3, is_within,
+    join,
 };
 use skep_layout::{WarehouseDir, markers};
+use skep_metastore::Metastore;
 use skep_reader::plain;
 use skep_storage::open_checked;
 use skep_txn::{FilePlace, Holding};
 
 use self::draft::{Draft, LocalVault};
-use crate::Warehouse;
 use crate::connection::Connection;
-use crate::ddl::as_text;
+use crate::ddl::{as_text, resolve_root, take_root, warehouse_dir};
+use crate::{Options, Warehouse};
 
 /// What [`Warehouse::backup`] copied.
 #[derive(Clone, Debug, Default)]
@@ -50,22 +52,61 @@ impl Warehouse {
 impl Connection {
     /// See [`Warehouse::backup`].
     pub fn backup(self: &Arc<Self>, path: &str, vault: &dyn Vault) -> Result<Backup> {
-        let destination = self.dir.storage().resolve(path)?;
+        self.copy_to(path, None, vault)
+    }
+
+    /// As [`Warehouse::backup`], but the copy has its transactional tables in a new data root.
+    pub fn backup_with_root(self: &Arc<Self>, path: &Path, root: &str) -> Result<Backup> {
+        let storage = self.dir.on_own_disk().storage().clone();
+        let (path, root) = (storage.resolve(as_text(path)?)?, resolve_root(&*storage, root)?);
+        let report = self.copy_to(&path, Some(root), &LocalVault)?;
+        let options = Options::new().background_compaction(false);
+        let claimed =
+            Metastore::open(Path::new(&path), false, options.lock_wait).and_then(|metastore| {
+                let dir = warehouse_dir(&metastore, path.clone(), storage, &options)?;
+                Connection::start(metastore, dir, options)?.connection()?.claim_data_root()
+            });
+        claimed.map(|_| report).map_err(|why| {
+            why.context(format!("the copy at {path} is whole, but needs `skep claim`"))
+        })
+    }
+
+    fn copy_to(
+        self: &Arc<Self>,
+        path: &str,
+        root: Option<String>,
+        vault: &dyn Vault,
+    ) -> Result<Backup> {
+        let here = self.dir.on_own_disk();
+        let destination = here.storage().resolve(path)?;
+        if is_s3(&destination) {
+            bail!(
+                Invalid,
+                "a backup cannot be made in S3, since it opens as a warehouse; give a local directory, and --new-data-root for its tables"
+            );
+        }
         self.check_is_elsewhere(&destination)?;
-        let path = Draft::path_for(&**self.dir.storage(), &destination)?;
+        let path = Draft::path_for(&**here.storage(), &destination)?;
         self.check_is_elsewhere(&path)?;
-        let draft = Draft::begin(&self.dir, vault, path, destination)?;
+        let mut draft = Draft::begin(&here, vault, path, destination)?;
+        if let Some(root) = &root {
+            self.check_is_elsewhere(root)?;
+            take_root(&draft.warehouse(), root)?;
+            draft.include(root);
+        }
         let mut copier = Copier { source: self, draft, report: Backup::default() };
 
         let (_pin, mut image) = self.hold(None)?;
-        let place = image.backup_locations();
+        let places = image.backup_places(root)?;
         for held in image.holdings() {
             let table = &held.table;
             let copied = match table.kind {
                 TableKind::View => continue,
                 TableKind::Plain => copier.copy_plain(table).map(|()| BTreeSet::new()),
-                _ if held.is_dropped => copier.copy_dropped(&held),
-                _ => copier.copy_table(&held, &place(&table.location)),
+                _ if held.is_dropped => {
+                    copier.copy_dropped(&held, places.of_dropped(table.id, &table.location))
+                }
+                _ => copier.copy_table(&held, &places.of(&table.location)),
             };
             match copied {
                 // A table is often dropped because it is damaged, and must not stop every later backup.
@@ -76,7 +117,7 @@ impl Connection {
                 lost_history => image.give_up(table.id, &lost_history?)?,
             }
         }
-        copier.draft.publish(vault, image.into_backup(place)?)?;
+        copier.draft.publish(vault, image.into_backup(&places)?)?;
         Ok(copier.report)
     }
 
@@ -93,7 +134,7 @@ impl Connection {
     /// Where a table's files are now. A cleaner that had begun, or an UNDROP, may move a dropped one's.
     fn whereabouts(&self, held: &Holding) -> Result<String> {
         let (id, trash) = (held.table.id, WarehouseDir::trash_location(held.table.id));
-        if held.is_dropped && self.dir.table(&trash).exists()? {
+        if held.is_dropped && self.dir.is_in_trash(id, &held.table.location)? {
             return Ok(trash);
         }
         let tenancy = self.metastore.tenancies()?.into_iter().find(|it| it.table == id);
@@ -112,18 +153,26 @@ impl Copier<'_> {
     fn copy_table(&mut self, held: &Holding, target: &str) -> Result<BTreeSet<FilePlace>> {
         let table = &held.table;
         let lost = self.copy_dirs(held, table.location.clone(), target)?;
-        if table.ownership == Ownership::External {
+        if table.ownership == Ownership::External || is_s3(target) {
             self.draft.warehouse().claim(table.id, &self.draft.path_of(target), table.ownership)?;
         }
         Ok(lost)
     }
 
-    fn copy_dropped(&mut self, held: &Holding) -> Result<BTreeSet<FilePlace>> {
+    fn copy_dropped(
+        &mut self,
+        held: &Holding,
+        waits_at: Option<String>,
+    ) -> Result<BTreeSet<FilePlace>> {
         let (trash, before) = (WarehouseDir::trash_location(held.table.id), self.report.clone());
-        let copied = self.copy_dirs(held, trash.clone(), &trash);
+        let location = if is_s3(&held.table.location) { &held.table.location } else { &trash };
+        let target = waits_at.as_ref().unwrap_or(&trash);
+        let copied = self.copy_dirs(held, location.clone(), target);
         if copied.is_err() {
             self.report = before;
-            self.draft.remove_dir(&trash)?;
+            self.draft.remove_dir(target)?;
+        } else if is_s3(target) {
+            self.draft.warehouse().claim(held.table.id, target, Ownership::Managed)?;
         }
         copied
     }

@@ -37,6 +37,7 @@ impl TxnState {
             return self.create_defined(define_table(new.name.clone(), schema, &new.spec)?);
         };
         let location = connection.location_of(path)?;
+        connection.check_may_create_in(&location)?;
         let database = self.hold_database(&new.name)?;
         let (table, left) = connection.after_cleaning(|| {
             let (mut table, left) = connection.define_external(new, &location)?;
@@ -70,6 +71,7 @@ impl TxnState {
             table.id = self.reserve(&table, 0)?;
         } else {
             let connection = self.connection();
+            connection.check_may_create_in(&database.location)?;
             let candidates = connection.locations_for(&database, &table.name.table)?;
             (table.location, table.id) = connection.first_free(candidates, |location| {
                 self.reserve(&TableDef { location: location.into(), ..table.clone() }, 0)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skep_core::{
-    CatalogChange, Ownership, Result, TableDef, TableId, TableName, bail, error, fold_case,
+    CatalogChange, Ownership, Result, TableDef, TableId, TableName, bail, error, fold_case, is_s3,
 };
 use skep_layout::{Title, WarehouseDir};
 use skep_metastore::remote::Errand;
@@ -94,22 +94,31 @@ impl Connection {
         let reserve =
             |location: &str| self.metastore.reserve_dropped(txn.id, table.id, location.into());
         let trash = WarehouseDir::trash_location(table.id);
-        let has_left = shelf == Some(Shelf::Away) || self.dir.table(&trash).exists()?;
-        let location = if has_left && table.ownership == Ownership::Managed {
+        let is_in_trash = || self.dir.is_in_trash(table.id, &table.location);
+        let has_left = shelf == Some(Shelf::Away) || is_in_trash()?;
+        // No directory is moved into S3, or within it.
+        let is_in_s3 = is_s3(&table.location);
+        let location = if has_left && table.ownership == Ownership::Managed && !is_in_s3 {
             let others = self.locations_for(&database, &table.name.table)?;
-            self.first_free([table.location.clone()].into_iter().chain(others), reserve)?.0
+            self.first_free(
+                [table.location.clone()].into_iter().chain(others.filter(|it| !is_s3(it))),
+                reserve,
+            )?
+            .0
         } else {
             reserve(&table.location).map(|()| table.location.clone())?
         };
         // From here on the cleaner leaves the table alone.
-        if self.dir.table(&trash).exists()? {
+        if is_in_trash()? {
             self.dir.move_dir(&trash, &location)?;
             if self.dir.title_to(table.id, &location, table.ownership)? != Title::Ours {
                 self.dir.claim(table.id, &location, table.ownership)?;
             }
         } else if table.ownership == Ownership::Managed {
             // An earlier attempt may have moved it and been stopped before it could sync.
-            self.dir.finish_move(&trash, &location)?;
+            if !is_in_s3 {
+                self.dir.finish_move(&trash, &location)?;
+            }
         } else if self.dir.manifest_at(&location)?.is_some()
             && self.dir.title_to(table.id, &location, table.ownership)? == Title::Unclaimed
         {

@@ -1,6 +1,7 @@
 //! Changes to the catalog, and what they do to directories.
 
 mod create;
+mod data_root;
 mod drop;
 mod places;
 mod relocate;
@@ -9,9 +10,11 @@ use std::sync::Arc;
 
 use arrow::datatypes::Field;
 pub use create::{NewTable, define_plain};
+pub use data_root::warehouse_dir;
+pub(crate) use data_root::{resolve_root, take_root};
 pub(crate) use places::as_text;
 use skep_catalog::{add_columns, define_database};
-use skep_core::{CatalogChange, DatabaseDef, Result, TableDef, TableId};
+use skep_core::{CatalogChange, DatabaseDef, Result, TableDef, TableId, join};
 use skep_txn::{LockKind, Resource, Scope};
 
 use crate::commit::Alone;
@@ -91,6 +94,8 @@ impl Connection {
         let mut database = describe(define_database(name)?);
         if let Some(path) = location {
             database.location = self.database_location(path)?;
+        } else if let Some(root) = self.data_root()? {
+            database.location = join(&root, &database.location);
         }
         let mut txn = self.begin_ddl()?;
         txn.catalog.push(CatalogChange::CreateDatabase(database));

@@ -151,7 +151,7 @@ impl Statement<'_> {
 }
 
 fn is_missing(dir: &TableDir, place: &FilePlace) -> Result<bool> {
-    dir.storage().exists(&dir.path_of(place.path())).map(|exists| !exists)
+    dir.storage().has_file(&dir.path_of(place.path())).map(|exists| !exists)
 }
 
 fn lost_history(held: &Holding, dir: &TableDir) -> Result<Vec<FilePlace>> {

@@ -12,7 +12,7 @@ use skep_testkit::strategies::{seeded, statement};
 
 use super::{Run, SLOTS, Slot, TABLES};
 use crate::rows::{changes_in, finish_scan, first_of_feed, kept_versions};
-use crate::support::DAY;
+use crate::support::{DAY, Sim};
 
 #[derive(Clone, Debug)]
 pub(super) enum Step {
@@ -181,7 +181,7 @@ proptest! {
 
     #[test]
     fn history_agrees_with_the_model(is_orc: bool, steps in prop::collection::vec(step(), 1..90)) {
-        let mut run = Run::new(if is_orc { Format::Orc } else { Format::Parquet }, 3);
+        let mut run = Run::new(Sim::new(), if is_orc { Format::Orc } else { Format::Parquet }, 3);
         steps.iter().for_each(|step| run.take(step));
         run.check_every_feed();
         run.check_nothing_is_left_over();

@@ -1,0 +1,64 @@
+//! Opening a split fetches its bytes, and decodes none. So splits in S3 are opened ahead of their turn, each
+//! on a thread of its own, and their round trips overlap with one another and with decoding.
+
+use std::collections::VecDeque;
+use std::thread::JoinHandle;
+
+use skep_core::{Result, error};
+
+use crate::{BatchIter, Split, SplitContext};
+
+const MAX_SPLITS_AHEAD: usize = 8;
+/// Two of our own row groups.
+const MAX_ROWS_AHEAD: usize = 256 * 1024;
+
+/// A split whose turn has come.
+pub struct Opening(State);
+
+enum State {
+    Unopened(Split),
+    Started(JoinHandle<Result<BatchIter>>),
+}
+
+impl Opening {
+    fn start(split: Split, context: &SplitContext) -> Self {
+        let (own, context) = (split.clone(), context.clone());
+        let thread =
+            std::thread::Builder::new().name("skep-fetch".into()).spawn(move || own.open(&context));
+        Self(thread.map_or(State::Unopened(split), State::Started))
+    }
+
+    /// As [`Split::open`].
+    pub fn finish(self, context: &SplitContext) -> Result<BatchIter> {
+        match self.0 {
+            State::Unopened(split) => split.open(context),
+            State::Started(thread) => {
+                thread.join().map_err(|_| error!(Invalid, "a scan's thread panicked"))?
+            }
+        }
+    }
+}
+
+/// The splits in their order. Local ones are taken from `splits` only when their turn comes.
+pub fn open_ahead(
+    splits: impl Iterator<Item = Split> + Send,
+    context: SplitContext,
+) -> impl Iterator<Item = Opening> + Send {
+    let (mut splits, mut ahead) = (splits.fuse(), VecDeque::<(usize, Opening)>::new());
+    std::iter::from_fn(move || {
+        let next = match ahead.pop_front() {
+            Some((_, opening)) => opening,
+            None => match splits.next()? {
+                split if split.is_in_s3() => Opening(State::Unopened(split)),
+                split => return Some(Opening(State::Unopened(split))),
+            },
+        };
+        while ahead.len() < MAX_SPLITS_AHEAD
+            && ahead.iter().map(|(rows, _)| rows).sum::<usize>() < MAX_ROWS_AHEAD
+            && let Some(split) = splits.next()
+        {
+            ahead.push_back((split.stored_rows(), Opening::start(split, &context)));
+        }
+        Some(next)
+    })
+}
