@@ -16,7 +16,7 @@ use crate::progress::{Progress, Tally};
 #[derive(Args)]
 #[command(after_help = output::VALUES_HELP)]
 pub(crate) struct Cat {
-    /// The table's directory, or with --metastore its name. Partition columns are printed last
+    /// The table's directory, local or s3://, or with --metastore its name. Partition columns are printed last
     dir: PathBuf,
 
     /// The Hive Metastore that gives the table's columns, partitions and snapshot

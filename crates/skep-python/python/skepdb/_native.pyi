@@ -67,5 +67,6 @@ def read_hive(
     row_ids: bool,
     metastore: str | None,
     locations: list[tuple[str, str]],
+    storage_options: list[tuple[str, str]],
 ) -> tuple[Rows, str | None]: ...
 def run_program(arguments: list[str]) -> int: ...

@@ -9,6 +9,7 @@ use skep_core::{
     ValidWriteIdList, WriteId, bail, fold_case, interrupt, join,
 };
 use skep_layout::{Selection, select};
+use skep_storage::map_requests;
 
 use super::columns::{Matched, Shapes};
 use super::file_name::SIDE_FILE_SUFFIX;
@@ -148,11 +149,15 @@ impl Survey<'_> {
     pub(super) fn choose(&self, unit: &Unit, shapes: &mut Shapes) -> Result<Chosen> {
         let selection = self.select(unit)?;
         let dirs = selection.to_read().map(|dir| (Some(dir.name), &dir.files[..]));
+        let dirs =
+            Vec::from_iter([(None, unit.originals_to_read(&selection))].into_iter().chain(dirs));
+        let all = Vec::from_iter(dirs.iter().flat_map(|(_, listed)| *listed));
+        let mut footers =
+            map_requests(&unit.dir, &all, |file| self.footer(&unit.dir, file))?.into_iter();
         let mut chosen = Chosen::default();
-        for (name, listed) in [(None, unit.originals_to_read(&selection))].into_iter().chain(dirs) {
+        for (name, listed) in dirs {
             let mut files = Vec::new();
-            for file in listed {
-                let Some((footer, fields)) = self.footer(&unit.dir, file)? else { continue };
+            for (footer, fields) in footers.by_ref().take(listed.len()).flatten() {
                 match name.filter(|name| name.kind == DirKind::DeleteDelta) {
                     None => {
                         let shape = shapes.add(&footer, fields, name.map_or(0, |name| name.last));

@@ -4,7 +4,7 @@ use arrow::datatypes::Schema;
 use skep_catalog::{TableSpec, define_table, parse_table_name};
 use skep_core::{
     Column, PartitionPath, Result, TableDef, TableName, ValidTxnList, ValidWriteIdList, bail,
-    error, is_within, join,
+    error, is_absolute, is_within, join,
 };
 use skep_hms::{HiveColumn, HivePartition, HiveTable, Hold, hold_table, parse_type};
 use skep_layout::partition::escape;
@@ -96,7 +96,7 @@ impl Locations {
             None if self.is_empty() => path,
             None => bail!(Invalid, "no --map-location has a beginning of {location} as its OLD"),
         };
-        if !path.starts_with('/') && !path.starts_with("s3://") {
+        if !is_absolute(&path) {
             bail!(
                 Invalid,
                 "Skep cannot read {location}; copy or mount it, and say where with --map-location OLD=NEW"
