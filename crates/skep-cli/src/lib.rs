@@ -2,9 +2,11 @@
 //!
 //! It is a library only so that the Python package can hold it too, and has no interface to depend on.
 
+mod adopt;
 mod audit;
 mod backup;
 mod cat;
+mod claim;
 mod export;
 mod failure;
 mod file_format;
@@ -64,8 +66,11 @@ enum Command {
     Backup(backup::Backup),
     /// Run all the compaction and cleaning that is due, then exit
     Maintain,
+    /// Take over the data root in S3 from the warehouse of which this is a copy. Stop that one first
+    Claim,
     Serve(serve::Serve),
     Cat(cat::Cat),
+    Adopt(Box<adopt::Adopt>),
     /// Print a script that completes skep's commands and options
     #[command(after_help = "Example:\n  source <(skep completions bash)")]
     Completions {
@@ -85,8 +90,10 @@ impl Command {
             Self::Verify(verify) => verify.run(settings),
             Self::Backup(backup) => backup.run(settings),
             Self::Maintain => maintain::run(settings),
+            Self::Claim => claim::run(settings),
             Self::Serve(serve) => serve.run(settings),
             Self::Cat(cat) => cat.run(),
+            Self::Adopt(adopt) => adopt.run(settings),
             Self::Completions { shell } => {
                 // The generator panics if it cannot write.
                 let mut script = Vec::new();

@@ -223,15 +223,26 @@ impl Stream {
 
 /// Also returns what had to be assumed.
 #[pyfunction]
+#[allow(clippy::too_many_arguments, reason = "they are those of the Python function")]
 pub(crate) fn read_hive(
     py: Python<'_>,
     path: PathBuf,
     valid_write_ids: Option<&str>,
     columns: Option<Vec<String>>,
     row_ids: bool,
+    metastore: Option<&str>,
+    locations: Vec<(String, String)>,
+    storage_options: Vec<(String, String)>,
 ) -> PyResult<(Rows, Option<String>)> {
     call(py, || {
         let mut scan = skep::read_hive(path);
+        for (key, value) in storage_options {
+            scan = scan.storage_option(key, value);
+        }
+        scan = locations.iter().fold(scan, |scan, (old, new)| scan.map_location(old, new));
+        if let Some(uri) = metastore {
+            scan = scan.metastore(uri);
+        }
         if let Some(list) = valid_write_ids {
             scan = scan.valid_write_ids(list);
         }

@@ -12,10 +12,13 @@
 //!
 //! Splits are independent, so [`Batches`] decodes them on many threads and returns them in order.
 //!
-//! A directory with no manifest is planned by [`hive`] into the same splits. Only there, and only for
-//! the format before Hive 3, does a split merge events. A folder of ordinary files is planned by
-//! [`plain`], another writer's Delta table by [`plan_logged_scan`], and a table's changes by [`Feed`].
+//! A directory with no manifest is planned by [`hive`] into the same splits. Only for the format
+//! before Hive 3 does a split merge events. A folder of ordinary files is planned by [`plain`], another
+//! writer's Delta table by [`plan_logged_scan`], and a table's changes by [`Feed`]. [`adopt`] makes
+//! manifest entries of other programs' files.
 
+pub mod adopt;
+mod ahead;
 mod batches;
 mod decoder;
 mod deletes;
@@ -33,6 +36,7 @@ mod split;
 mod stored_file;
 mod widen;
 
+pub use ahead::{Opening, open_ahead};
 pub use batches::Batches;
 pub use deletes::read_delete_events;
 pub use feed::{Feed, Stamp};

@@ -8,6 +8,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use skep_core::{
     Column, Result, RowId, RowIdColumns, RowIdRun, RowIdRuns, Storage, ValidWriteIdList, error,
+    is_s3,
 };
 
 use crate::decoder::Decoder;
@@ -17,6 +18,7 @@ use crate::filter::{ColumnRange, Filter};
 use crate::merge::EventMerge;
 use crate::plain::CsvSplit;
 use crate::projection::Assembler;
+use crate::stored_file::both;
 
 /// Batches, decoded as they are asked for.
 pub type BatchIter = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -79,6 +81,15 @@ impl Split {
         }
     }
 
+    pub(crate) fn is_in_s3(&self) -> bool {
+        let chunk = match &self.0 {
+            Piece::Chunk(chunk) | Piece::Feed(FeedSplit { chunk, .. }) => Some(chunk),
+            Piece::Merge(merge) => merge.streams.iter().flatten().next(),
+            Piece::Csv(file) => return is_s3(&file.path),
+        };
+        chunk.is_some_and(|chunk| is_s3(chunk.file.file.path()))
+    }
+
     /// Its visible, matching rows, in the order of their ids. No batch is empty.
     pub fn open(&self, context: &SplitContext) -> Result<BatchIter> {
         let batches = match &self.0 {
@@ -117,6 +128,11 @@ impl Chunk {
                 deleted: None,
             }
         })
+    }
+
+    /// Those of the rows in `keep` that its file does not hide. `None` stands for all.
+    pub(crate) fn shown(&self, keep: Option<BooleanBuffer>) -> Option<BooleanBuffer> {
+        self.file.file.shown(self.offset..self.offset + self.rows as u64, keep)
     }
 
     /// The chunk without the rows at these positions of its file.
@@ -173,8 +189,7 @@ impl Chunk {
         let visible =
             self.file.check_write_ids.then(|| of_valid_writes(&ids, &partition.write_ids));
         let survivors = touched.then(|| deleted.survivors(&ids)).flatten();
-        let masks = [survivors, visible, self.undeleted()?].into_iter().flatten();
-        let keep = masks.reduce(|all, next| &all & &next);
+        let keep = self.shown(both(both(survivors, visible), self.undeleted()?));
         let kept_ids = partition.projection.row_ids.then(|| match &keep {
             Some(keep) => {
                 ids.iter().zip(keep).filter_map(|(id, kept)| kept.then_some(id)).collect()

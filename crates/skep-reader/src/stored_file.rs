@@ -2,11 +2,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    BlockChecksums, Column, ColumnMapping, DirEntry, Error, FileEntry, Format, ReadFile, Result,
-    Storage, TableDef, TableKind, bail, join,
+    AdoptedEncoding, BlockChecksums, Column, ColumnMapping, DirEntry, Error, FileEntry, Format,
+    HiddenRows, ReadFile, Result, Storage, TableDef, TableKind, bail,
 };
 use skep_layout::{TableDir, conform_plain, conform_stored};
 use skep_storage::open_checked;
@@ -30,10 +31,22 @@ pub(crate) enum Encoding {
     ByName(Format),
 }
 
+impl From<AdoptedEncoding> for Encoding {
+    fn from(encoding: AdoptedEncoding) -> Self {
+        match encoding {
+            AdoptedEncoding::Parquet => Self::ForeignParquet,
+            AdoptedEncoding::Orc => Self::PlainOrc,
+            AdoptedEncoding::OrcEvents => Self::OrcEvents,
+        }
+    }
+}
+
 /// What is known of a file's bytes.
 #[derive(Debug, Serialize, Deserialize)]
 enum Extent {
     Committed(BlockChecksums),
+    /// The same for another program's file, and how many of them count.
+    Adopted(BlockChecksums, u64),
     /// Only how many of them count.
     Listed(u64),
     /// Only its size. Another program may replace it at any time.
@@ -46,6 +59,7 @@ pub(crate) struct StoredFile {
     path: String,
     encoding: Encoding,
     extent: Extent,
+    hidden: HiddenRows,
     /// Set if its columns have physical names.
     mapping: Option<Arc<ColumnMapping>>,
 }
@@ -58,33 +72,51 @@ impl StoredFile {
         dir: &DirEntry,
         file: &FileEntry,
     ) -> Self {
+        let (path, checksums) =
+            (table_dir.path_of(&file.path(partition, dir.name)), file.checksums.clone());
+        if let Some(adopted) = &file.adopted {
+            let (extent, hidden) =
+                (Extent::Adopted(checksums, adopted.length), adopted.hidden.clone());
+            return Self { path, encoding: adopted.encoding.into(), extent, hidden, mapping: None };
+        }
         let encoding = match (table.format, table.kind) {
             (Format::Orc, TableKind::FullAcid) => Encoding::OrcEvents,
             (Format::Orc, _) => Encoding::PlainOrc,
             _ => Encoding::Parquet,
         };
-        let path = table_dir.path_of(&join(partition, &format!("{}/{}", dir.name, file.name)));
-        Self { path, encoding, extent: Extent::Committed(file.checksums.clone()), mapping: None }
+        Self::unmasked(path, encoding, Extent::Committed(checksums))
+    }
+
+    fn unmasked(path: String, encoding: Encoding, extent: Extent) -> Self {
+        Self { path, encoding, extent, hidden: HiddenRows::default(), mapping: None }
     }
 
     /// The first `length` bytes of a file that is in no manifest.
     pub(crate) fn listed(path: String, encoding: Encoding, length: u64) -> Self {
-        Self { path, encoding, extent: Extent::Listed(length), mapping: None }
+        Self::unmasked(path, encoding, Extent::Listed(length))
     }
 
     /// A plain table's Parquet or ORC file.
     pub(crate) fn plain(path: String, format: Format, size: u64) -> Self {
-        Self {
-            path,
-            encoding: Encoding::ByName(format),
-            extent: Extent::Whole(size),
-            mapping: None,
-        }
+        Self::unmasked(path, Encoding::ByName(format), Extent::Whole(size))
+    }
+
+    /// Which of the rows at these positions are both in `keep` and not hidden. `None` stands for all.
+    pub(crate) fn shown(
+        &self,
+        positions: Range<u64>,
+        keep: Option<BooleanBuffer>,
+    ) -> Option<BooleanBuffer> {
+        both(self.hidden.shown(positions), keep)
     }
 
     /// A file that another writer's Delta log lists.
     pub(crate) fn logged(path: String, mapping: Arc<ColumnMapping>, size: u64) -> Self {
         Self { mapping: Some(mapping), ..Self::plain(path, Format::Parquet, size) }
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        &self.path
     }
 
     /// The file's values in the column's own type.
@@ -93,9 +125,9 @@ impl StoredFile {
             Some(mapping) => unmapped(mapping, values, column)?,
             None => values.clone(),
         };
-        match self.encoding {
-            Encoding::ByName(_) => conform_plain(values, column),
-            _ => conform_stored(values, column),
+        match self.extent {
+            Extent::Committed(_) => conform_stored(values, column),
+            _ => conform_plain(values, column),
         }
     }
 
@@ -103,6 +135,10 @@ impl StoredFile {
     pub(crate) fn open(&self, storage: &dyn Storage) -> Result<Box<dyn Decoder>> {
         let file = match &self.extent {
             Extent::Committed(checksums) => open_checked(storage, &self.path, checksums)?,
+            Extent::Adopted(checksums, length) => {
+                let file = open_checked(storage, &self.path, checksums)?;
+                Arc::new(Prefix { file, length: *length })
+            }
             Extent::Listed(length) => open_prefix(storage, &self.path, *length)?,
             Extent::Whole(size) => open_whole(storage, &self.path, *size)?,
         };
@@ -121,6 +157,14 @@ impl StoredFile {
     /// Makes sure that an error met while decoding this file names it.
     pub(crate) fn blame(&self, error: Error) -> Error {
         blame(&self.path, error)
+    }
+}
+
+/// The rows that both masks keep. `None` stands for all.
+pub(crate) fn both(a: Option<BooleanBuffer>, b: Option<BooleanBuffer>) -> Option<BooleanBuffer> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(&a & &b),
+        (a, b) => a.or(b),
     }
 }
 
@@ -148,7 +192,7 @@ pub(crate) fn open_whole(
     path: &str,
     size: u64,
 ) -> Result<Arc<dyn ReadFile>> {
-    let file = storage.open(path)?;
+    let file = storage.open_sized(path, size)?;
     if file.size() != size {
         bail!(
             Conflict,
@@ -164,15 +208,27 @@ struct Prefix {
     length: u64,
 }
 
+impl Prefix {
+    fn check(&self, range: &Range<u64>) -> Result<()> {
+        if range.end > self.length {
+            bail!(Damaged, "it ends before byte {}", range.end);
+        }
+        Ok(())
+    }
+}
+
 impl ReadFile for Prefix {
     fn size(&self) -> u64 {
         self.length
     }
 
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        if range.end > self.length {
-            bail!(Damaged, "it ends before byte {}", range.end);
-        }
+        self.check(&range)?;
         self.file.read(range)
+    }
+
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        ranges.iter().try_for_each(|range| self.check(range))?;
+        self.file.read_ranges(ranges)
     }
 }

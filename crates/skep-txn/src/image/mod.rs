@@ -9,6 +9,7 @@ mod copy;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use copy::BackupPlaces;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skep_core::{
@@ -22,7 +23,7 @@ use crate::table::Table;
 use crate::{KnownDir, Manager, Tenure};
 
 /// The spaces left out are about running processes and queued work, or about paths on this machine.
-const OF_WAREHOUSE: [Space; 3] = [Space::Format, Space::Counters, Space::Database];
+const OF_WAREHOUSE: [Space; 4] = [Space::Format, Space::Counters, Space::DataRoot, Space::Database];
 const OF_TABLE: [Space; 8] = [
     Space::Table,
     Space::TableCounters,
@@ -129,8 +130,9 @@ fn is_held(table: &Table, now: Millis) -> bool {
     table.last_def().is_some() && table.expiry().is_none_or(|expiry| is_managed && now < expiry)
 }
 
+/// The directories that nothing needs, whether or not the cleaner may remove them.
 fn expired(table: &Table, now: Millis) -> BTreeSet<(Seq, PartitionPath, DirName)> {
-    let dirs = table.manifest.expired(table.retention(), now);
+    let dirs = table.manifest.unneeded(table.retention(), now).chain(table.manifest.spared());
     dirs.filter_map(|dir| Some((dir.replaced?, dir.partition.clone(), dir.entry.name))).collect()
 }
 

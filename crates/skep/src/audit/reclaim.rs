@@ -16,6 +16,7 @@ impl Connection {
         let (storage, typed) = (self.dir.storage(), path.trim_end_matches('/'));
         // The last part is taken as it is, since a finding may itself be a link.
         let unfollowed = match typed.rsplit_once('/').unwrap_or((".", typed)) {
+            _ if path.contains("://") => storage.resolve(path)?,
             (_, "" | "." | "..") => storage.resolve(path)?,
             (parent, name) => join(&storage.resolve(&format!("{parent}/"))?, name),
         };
@@ -56,6 +57,7 @@ impl Connection {
             location: location.clone(),
             tenure: Tenure::Plain,
             purges: true,
+            cleans_adopted: false,
             layouts: Vec::new(),
         };
         let hold = finding.host.is_none().then(|| self.metastore.reserve_table(txn.id, site, 0));
@@ -97,6 +99,17 @@ impl Connection {
                     bail!(Invalid, "{dir} {what}");
                 }
             }
+            if let Ok(Some(left)) = self.manifest_at(&dir)
+                && left.dirs.iter().any(|known| known.entry.adopted.is_some())
+                && !Site::of(&left.table).cleans_adopted
+            {
+                bail!(
+                    Invalid,
+                    "{dir} holds files that {} adopted, and it was dropped without \
+                     'skep.clean.adopted'='true'; remove the folder yourself, or forget the finding",
+                    left.table.name
+                );
+            }
             let entries = self.dir.table(&dir).list("")?.into_iter().flatten();
             to_list.extend(entries.filter(is_folder).map(|entry| join(&dir, &entry.name)));
         }
@@ -104,8 +117,9 @@ impl Connection {
     }
 
     fn remove_at(&self, path: &str) -> Result<()> {
+        self.dir.storage().abort_upload(path)?;
         let Some(entry) = self.entry_at(path)? else { return Ok(()) };
-        self.dir.table(parent_of(path)).remove_entry(&entry)?;
+        self.dir.table(&format!("{}/", parent_of(path))).remove_entry(&entry)?;
         // Or the folder would now be taken for a partition.
         let is_gone = is_founding_draft(&entry.name)
             && self.dir.storage().remove_empty_dir(parent_of(path))?;
