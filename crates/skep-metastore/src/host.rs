@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use skep_core::{Result, SystemClock, bail, error};
+use skep_core::{ErrorKind, Result, SystemClock, bail, error};
 use skep_txn::{Call, Manager, SessionId, Standing};
 
 use crate::home::{Home, Presence};
@@ -63,7 +63,7 @@ impl Host {
         let recall = |it: &Running| request.recall(&it.manager.answering(call));
         let outcome =
             match self.running().and_then(|it| it.manager.renew_lease(call.session, &renewal)) {
-                Ok(Standing::Held) => Some(self.serve(request, Some(call), is_repeat)),
+                Ok(Standing::Held) => Some(self.serve_for(request, call, is_repeat)),
                 Ok(Standing::Lapsed) => {
                     self.running().and_then(|it| recall(&it)).map_err(in_doubt).transpose()
                 }
@@ -75,6 +75,17 @@ impl Host {
             };
         let writes = self.store_if_open(|manager| manager.lease_writes(call.session));
         Answer { outcome, writes: writes.flatten().unwrap_or(0) }
+    }
+
+    fn serve_for(&self, request: Request, call: Call, is_repeat: bool) -> Result<Response> {
+        let (txn, pin) = request.handles();
+        if let Some(Err(error)) =
+            self.store_if_open(|it| Ok(it.check_holder(call.session, txn, pin)))
+            && error.kind() == ErrorKind::Conflict
+        {
+            return Err(error);
+        }
+        self.serve(request, Some(call), is_repeat)
     }
 
     fn store_if_open<T>(&self, look: impl FnOnce(&Manager) -> Result<T>) -> Option<T> {

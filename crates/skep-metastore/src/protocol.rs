@@ -19,6 +19,22 @@ use skep_txn::{
 
 use crate::Metastore;
 
+/// Notes an argument that is a transaction or a pin, by its name.
+macro_rules! note_handle {
+    ($found:ident, txn, $value:ident) => {
+        $found.0 = Some(*$value)
+    };
+    ($found:ident, request, $value:ident) => {
+        $found.0 = Some($value.txn)
+    };
+    ($found:ident, pin, $value:ident) => {
+        $found.1 = (*$value).into()
+    };
+    ($found:ident, $other:ident, $value:ident) => {
+        _ = $value
+    };
+}
+
 macro_rules! operations {
     ($($variant:ident => $method:ident($($argument:ident: $type:ty),*) -> $output:ty;)+) => {
         /// A call of the [`Manager`] method of the same name.
@@ -44,6 +60,15 @@ macro_rules! operations {
                 match self {
                     $(Self::$variant { .. } => stringify!($method),)+
                 }
+            }
+
+            /// The transaction and the pin through which it acts.
+            pub(crate) fn handles(&self) -> (Option<TxnId>, Option<PinId>) {
+                let mut found = (None, None);
+                match self {
+                    $(Self::$variant { $($argument),* } => { $(note_handle!(found, $argument, $argument);)* })+
+                }
+                found
             }
 
             /// The answer that it got before, if the manager has a receipt for its call.
@@ -183,6 +208,7 @@ operations! {
     Heartbeat => heartbeat(session: SessionId) -> ();
     TimeOutSessions => time_out_sessions() -> ();
     CloseSession => close_session(session: SessionId) -> ();
+    TimeOutClients => time_out_clients() -> ();
     ExtendLeases => extend_leases() -> ();
     LeasesHeld => leases_held() -> usize;
 

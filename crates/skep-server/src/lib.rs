@@ -162,7 +162,7 @@ impl Service {
     fn time_out_leases(&self, stopped: &mpsc::Receiver<()>) {
         let pause = (self.settings.lease / 8).min(Duration::from_secs(5));
         while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-            if let Err(error) = self.connection.upkeep.check_heartbeats() {
+            if let Err(error) = self.connection.metastore.time_out_clients() {
                 log::warn!("{error}");
             }
         }

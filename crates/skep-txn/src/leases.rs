@@ -13,11 +13,11 @@
 //! If the stored one is lower, the lease lapses.
 
 use serde::{Deserialize, Serialize};
-use skep_core::{Millis, Result};
+use skep_core::{Millis, Result, TxnId, bail};
 
 use crate::state::State;
 use crate::store::{Key, Space};
-use crate::{Manager, SessionId};
+use crate::{Manager, PinId, SessionId};
 
 const KEPT_AFTER_LAPSE: Millis = 3_600_000;
 pub(crate) const LAPSED: &str = "the client lost its lease on the server";
@@ -89,6 +89,36 @@ impl Manager {
         standing
     }
 
+    /// Fails if another client holds the transaction or the pin. A metastore that was put back to an
+    /// earlier state gives out ids again, which the clients of the later one still have.
+    pub fn check_holder(
+        &self,
+        session: SessionId,
+        txn: Option<TxnId>,
+        pin: Option<PinId>,
+    ) -> Result<()> {
+        let state = self.enter()?;
+        let of_txn = txn.and_then(|txn| state.txns.get(&txn)).map(|txn| txn.session);
+        let of_pin = pin.and_then(|pin| state.pins.get(&pin)).filter(|pin| !pin.expired);
+        let mut holders = of_txn.into_iter().chain(of_pin.map(|pin| pin.session));
+        if holders.any(|holder| holder != session && !state.is_job(holder)) {
+            bail!(
+                Conflict,
+                "the client lost its lease on the server, and with it its transactions and snapshots"
+            );
+        }
+        Ok(())
+    }
+
+    /// Lets the leases lapse that have not been renewed in time. Only a server can tell that a client
+    /// could have renewed its own, so other processes allow each as long as any silent session.
+    pub fn time_out_clients(&self) -> Result<()> {
+        self.run_and_wake(|state| {
+            state.time_out_leases(0);
+            Ok(())
+        })
+    }
+
     /// How many batches the session's calls have written, counted from 1. `None` without a lease.
     pub fn lease_writes(&self, session: SessionId) -> Result<Option<u64>> {
         Ok(self.enter()?.leases.get(&session).map(|lease| lease.writes))
@@ -137,9 +167,10 @@ impl State {
         }
     }
 
-    pub(crate) fn time_out_leases(&mut self) {
+    pub(crate) fn time_out_leases(&mut self, least_for_clients: Millis) {
         let is_over = |lease: &&Lease| {
-            let allowed = if lease.has_lapsed { KEPT_AFTER_LAPSE } else { lease.length };
+            let least = if lease.is_job { 0 } else { least_for_clients };
+            let allowed = if lease.has_lapsed { KEPT_AFTER_LAPSE } else { lease.length.max(least) };
             self.now.saturating_sub(lease.since) > allowed
         };
         let over = self.leases.values().filter(is_over).map(|it| (it.session, it.has_lapsed));

@@ -68,8 +68,8 @@ impl Manager {
         self.run(|state| state.touch(session))
     }
 
-    /// Aborts the transactions of every session that has been silent for five minutes, or for as long as
-    /// its lease, and stops honouring its pins. Its files stay on record until it ends, since it may
+    /// Aborts the transactions of every session that has been silent for five minutes, and for as long as
+    /// any lease of its own, and stops honouring its pins. Its files stay on record until it ends, since it may
     /// still be writing.
     pub fn time_out_sessions(&self) -> Result<()> {
         self.run_and_wake(|state| {
@@ -79,7 +79,7 @@ impl Manager {
             for (session, _) in Vec::from_iter(silent) {
                 state.disown(session, "its process sent no heartbeat for five minutes");
             }
-            state.time_out_leases();
+            state.time_out_leases(TIMEOUT);
             Ok(())
         })
     }

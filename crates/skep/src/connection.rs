@@ -145,6 +145,12 @@ pub(crate) struct Pin {
 }
 
 impl Pin {
+    /// Fails if it was lost with a lease. What was seen of the files under it then proves nothing.
+    pub(crate) fn check(&self) -> Result<()> {
+        let metastore = &self.connection.metastore;
+        if metastore.is_remote() { metastore.check_pin(self.id) } else { Ok(()) }
+    }
+
     /// The error of a read, unless the true cause is that the snapshot's files are no longer kept.
     pub(crate) fn explain(&self, error: Error) -> Error {
         let is_of_files =

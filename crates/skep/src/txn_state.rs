@@ -81,6 +81,7 @@ impl TxnState {
 
     pub(crate) fn check_usable(&self) -> Result<()> {
         if self.is_doomed {
+            self.pin.check()?;
             bail!(
                 Invalid,
                 "a failed statement could not be undone, so transaction {} can only be rolled back",

@@ -64,12 +64,14 @@ fn a_silent_clients_writes_are_aborted_at_once_and_cleaned_an_hour_later() {
     sim.manager.allocate_write_id(txn, table).unwrap();
     let pass = |millis| {
         sim.machine.advance(millis);
-        sim.upkeep().check_heartbeats().unwrap();
+        sim.manager.time_out_clients().unwrap();
         sim.clean();
         Vec::from_iter(sim.manager.transactions().unwrap().iter().map(|it| it.aborted.is_some()))
     };
     assert_eq!(pass(LENGTH), [false]);
-    sim.machine.advance(10 * LENGTH);
+    // While the server is away, a local process waits longer.
+    sim.machine.advance(5 * LENGTH);
+    sim.upkeep().check_heartbeats().unwrap();
     sim.manager.extend_leases().unwrap();
     assert_eq!(pass(LENGTH), [false]);
     assert_eq!(pass(1), [true]);

@@ -52,7 +52,7 @@ impl Address {
                 }
                 _ => bail!(
                     Invalid,
-                    "a skep:// address has no option '{name}'; it has tls, tls_ca and timeout"
+                    "the only options of a skep:// address are tls, tls_ca and timeout"
                 ),
             }
         }
@@ -116,8 +116,8 @@ mod tests {
             ("skep://::1:1", "HOST:PORT"),
             ("skep://host:1/hush", "HOST:PORT"),
             ("skep://me:hush@host:1", "SKEP_TOKEN"),
-            ("skep://host:1?token=hush", "no option 'token'"),
-            ("skep://host:1?hush", "no option"),
+            ("skep://host:1?token=hush", "only options"),
+            ("skep://host:1?hush=", "only options"),
             ("skep://host:1?tls=hush", "true or false"),
             ("skep://host:1?timeout=0", "seconds"),
             ("skep://host:1?tls=false&tls_ca=ca.pem", "no use"),

@@ -1,8 +1,8 @@
 //! A client's calls, their repeats, and its heartbeats.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -25,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const LEAST_ATTEMPTS: u32 = 3;
 /// How long to wait where the outcome hardly matters, or the server is known to be away.
 const BRIEFLY: Duration = Duration::from_secs(1);
-const MOST_IDLE_LINES: usize = 32;
+const MOST_IDLE_LINKS: usize = 32;
 
 /// Dropping it ends the session.
 pub(crate) struct Remote {
@@ -37,17 +37,14 @@ struct Client {
     dialer: Dialer,
     premises: Premises,
     lease: Mutex<Lease>,
-    idle: Mutex<Vec<Line>>,
+    /// As the server last said.
+    lease_length: AtomicU64,
+    /// The last call on each channel that is not in use. A channel outlives its connections.
+    idle_channels: Mutex<Vec<Call>>,
+    idle_links: Mutex<Vec<Link>>,
     /// Set from giving up on the server until its next answer. Else undoing one statement would wait
     /// for it several times over.
     is_away: AtomicBool,
-}
-
-/// A sequence of calls, which outlives its connections.
-#[derive(Default)]
-struct Line {
-    last_call: Option<Call>,
-    link: Option<Link>,
 }
 
 /// How hard a call tries.
@@ -71,20 +68,19 @@ impl Remote {
         let dialer = Dialer::new(address, token)?;
         let manner = Manner { patience: dialer.address.timeout, is_interruptible: true };
         let link = dialer.dial(manner).map_err(|it| blame(&dialer, it))?;
-        let (premises, lease) =
-            (link.terms.premises.clone(), Duration::from_millis(link.terms.lease));
-        let idle = Mutex::new(vec![Line { last_call: None, link: Some(link) }]);
         let client = Arc::new(Client {
             dialer,
-            premises,
+            premises: link.terms.premises.clone(),
             lease: Lease::new().into(),
-            idle,
+            lease_length: link.terms.lease.into(),
+            idle_channels: Mutex::default(),
+            idle_links: vec![link].into(),
             is_away: false.into(),
         });
         let (beating, (stop, stopped)) = (client.clone(), mpsc::channel());
         thread::Builder::new()
             .name("skep-heartbeat".into())
-            .spawn(move || beating.beat(lease, &stopped))
+            .spawn(move || beating.beat(&stopped))
             .map_err(|cause| error!(Io, "cannot start a thread for heartbeats: {cause}"))?;
         Ok(Self { client, _stops_heartbeats: stop })
     }
@@ -94,11 +90,11 @@ impl Remote {
     }
 
     pub(crate) fn call(&self, request: Request) -> Result<Response> {
-        self.client.on_idle_line(Ask::Request(request), Effort::Full)
+        self.client.ask(Ask::Request(request), Effort::Full)
     }
 
     pub(crate) fn delegate(&self, errand: &Errand) -> Result<()> {
-        self.client.on_idle_line(Ask::Errand(errand), Effort::Errand).map(drop)
+        self.client.ask(Ask::Errand(errand), Effort::Errand).map(drop)
     }
 }
 
@@ -107,7 +103,7 @@ impl Drop for Remote {
         // If this is lost, the lease lapses.
         if !self.client.is_away.load(Relaxed) {
             let farewell = Request::CloseSession { session: choose_session() };
-            let _ = self.client.on_idle_line(Ask::Request(farewell), Effort::Single(BRIEFLY));
+            let _ = self.client.ask(Ask::Request(farewell), Effort::Single(BRIEFLY));
         }
     }
 }
@@ -122,50 +118,42 @@ fn blame(dialer: &Dialer, failure: Failure) -> Error {
 }
 
 impl Client {
-    fn beat(&self, mut lease: Duration, stopped: &mpsc::Receiver<()>) {
-        let mut line = Line::default();
+    fn beat(&self, stopped: &mpsc::Receiver<()>) {
+        let mut is_heard = true;
         loop {
             // Several in each, since they also tell waiting calls that the server is alive.
+            let lease = Duration::from_millis(self.lease_length.load(Relaxed));
             let longest_silence = lease.min(self.dialer.address.timeout);
-            let pause = if line.link.is_some() {
-                longest_silence / 4
-            } else {
-                BRIEFLY.min(longest_silence / 4)
-            };
+            let pause =
+                if is_heard { longest_silence / 4 } else { BRIEFLY.min(longest_silence / 4) };
             if stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
                 return;
             }
             let heartbeat = Ask::Request(Request::Heartbeat { session: choose_session() });
-            let _ = self.ask(&mut line, heartbeat, Effort::Single(longest_silence / 2));
-            lease = line.link.as_ref().map_or(lease, |it| Duration::from_millis(it.terms.lease));
+            is_heard = self.ask(heartbeat, Effort::Single(longest_silence / 2)).is_ok();
         }
     }
 
-    fn on_idle_line(&self, ask: Ask<Request, &Errand>, effort: Effort) -> Result<Response> {
-        let mut line = self.idle.lock().pop().unwrap_or_default();
-        let outcome = self.ask(&mut line, ask, effort);
-        let mut idle = self.idle.lock();
-        if idle.len() >= MOST_IDLE_LINES {
-            line.link = None;
-        }
-        idle.push(line);
+    fn ask(&self, ask: Ask<Request, &Errand>, effort: Effort) -> Result<Response> {
+        let mut last_call = self.idle_channels.lock().pop();
+        let outcome = self.ask_after(&mut last_call, ask, effort);
+        self.idle_channels.lock().extend(last_call);
         outcome
     }
 
-    fn ask(
+    fn ask_after(
         &self,
-        line: &mut Line,
+        last_call: &mut Option<Call>,
         mut ask: Ask<Request, &Errand>,
         effort: Effort,
     ) -> Result<Response> {
         for _ in 0..LEAST_ATTEMPTS {
-            let call = self.lease.lock().next_call(line.last_call);
-            line.last_call = Some(call);
+            let call = *last_call.insert(self.lease.lock().next_call(*last_call));
             if let Ask::Request(request) = &mut ask {
                 request.move_to(call.session);
             }
             let mut was_sent = false;
-            let answer = self.deliver(&mut line.link, call, &ask, effort, &mut was_sent);
+            let answer = self.deliver(call, &ask, effort, &mut was_sent);
             let mut lease = self.lease.lock();
             match (answer, &ask) {
                 (Ok(Answer { outcome: Some(outcome), writes }), _) => {
@@ -194,7 +182,6 @@ impl Client {
     /// Sends the call until it is answered.
     fn deliver(
         &self,
-        link: &mut Option<Link>,
         call: Call,
         ask: &Ask<Request, &Errand>,
         effort: Effort,
@@ -203,13 +190,17 @@ impl Client {
         let (timeout, is_away) = (self.dialer.address.timeout, self.is_away.load(Relaxed));
         let (mut failing_since, mut pause, mut attempts) = (None, FIRST_PAUSE, 0);
         loop {
-            let failure = match self.attempt(link, call, ask, effort, was_sent) {
+            let failure = match self.attempt(call, ask, effort, was_sent) {
                 Ok(answer) => {
                     self.is_away.store(false, Relaxed);
                     return Ok(answer);
                 }
                 Err(failure) => failure,
             };
+            if !matches!(failure, Failure::Refused(_)) && *was_sent {
+                // They have most likely met the same fate.
+                self.idle_links.lock().clear();
+            }
             attempts += 1;
             let waited = failing_since.get_or_insert_with(Instant::now).elapsed();
             match failure {
@@ -220,10 +211,7 @@ impl Client {
                     pause = LONGEST_PAUSE.min(pause * 2);
                     continue;
                 }
-                _ => {
-                    self.is_away.store(true, Relaxed);
-                    self.idle.lock().iter_mut().for_each(|line| line.link = None);
-                }
+                _ => self.is_away.store(true, Relaxed),
             }
             return Err(blame(&self.dialer, failure));
         }
@@ -231,7 +219,6 @@ impl Client {
 
     fn attempt(
         &self,
-        kept: &mut Option<Link>,
         call: Call,
         request: &Ask<Request, &Errand>,
         effort: Effort,
@@ -242,7 +229,8 @@ impl Client {
             _ => self.dialer.address.timeout,
         };
         let manner = Manner { patience, is_interruptible: effort == Effort::Errand };
-        let mut link = kept.take().map_or_else(|| self.connect(manner), Ok)?;
+        let idle = self.idle_links.lock().pop();
+        let mut link = idle.map_or_else(|| self.connect(manner), Ok)?;
         let lease = Some(self.lease.lock().renewal(call, link.terms.lease));
         let letter = Letter { call, is_repeat: *was_sent, request, lease };
         let (frame, most) =
@@ -256,7 +244,10 @@ impl Client {
         *was_sent = true;
         let answer = wire::decode(&link.exchange(&frame, manner)?)
             .map_err(|it| Failure::Cut(it.to_string()))?;
-        *kept = Some(link);
+        let mut idle = self.idle_links.lock();
+        if idle.len() < MOST_IDLE_LINKS {
+            idle.push(link);
+        }
         Ok(answer)
     }
 
@@ -266,6 +257,7 @@ impl Client {
         if !link.terms.premises.is_same(&self.premises) {
             return Err(self.dialer.refusal("it now has another warehouse; connect again"));
         }
+        self.lease_length.store(link.terms.lease, Relaxed);
         Ok(link)
     }
 }

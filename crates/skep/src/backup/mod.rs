@@ -96,7 +96,7 @@ impl Connection {
         }
         let mut copier = Copier { source: self, draft, report: Backup::default() };
 
-        let (_pin, mut image) = self.hold(None)?;
+        let (pin, mut image) = self.hold(None)?;
         let places = image.backup_places(root)?;
         for held in image.holdings() {
             let table = &held.table;
@@ -108,6 +108,7 @@ impl Connection {
                 }
                 _ => copier.copy_table(&held, &places.of(&table.location)),
             };
+            pin.check()?;
             match copied {
                 // A table is often dropped because it is damaged, and must not stop every later backup.
                 Err(error) if held.is_dropped && error.kind() == ErrorKind::Damaged => {

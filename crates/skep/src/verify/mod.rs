@@ -96,7 +96,7 @@ impl Connection {
             let (path, table) = (metastore.clone(), table.map(|name| name.to_string()));
             report.findings.push(Damage { kind, path, table, detail: error.to_string() });
         };
-        let (_pin, image) = match self.hold(only) {
+        let (pin, image) = match self.hold(only) {
             Err(error) if error.kind() == ErrorKind::Damaged => {
                 in_metastore(DamageKind::Altered, None, error);
                 return Ok(report);
@@ -116,7 +116,7 @@ impl Connection {
             }
             report.tables += 1;
         }
-        Ok(report)
+        pin.check().map(|()| report)
     }
 }
 

@@ -60,7 +60,7 @@ impl Connection {
         dry_run: bool,
         check: &dyn Fn() -> Result<()>,
     ) -> Result<Vec<LostFile>> {
-        let (_pin, image) = self.hold(Some(id))?;
+        let (pin, image) = self.hold(Some(id))?;
         let held = image.holdings().into_iter().find(|held| !held.is_dropped);
         let held = held.ok_or_else(|| error!(NotFound, "the table has been dropped"))?;
         let dir = self.repairable_dir(&held.table)?;
@@ -88,6 +88,7 @@ impl Connection {
             report.push(LostFile::harmless(dir.path_of(place.path()), detail));
             places.insert(place);
         }
+        pin.check()?;
         if !dry_run && !places.is_empty() {
             // The repair has made history of them all. If this fails, the next one finds them there.
             self.metastore.give_up_files(id, places)?;

@@ -101,7 +101,9 @@ impl<'t> Statement<'t> {
         drop(inserters);
         txn.touched.entry(id).or_default().extend(outputs.partitions().map(String::from));
         // If the transaction committed with files left under one of its ids, Hive would read them.
-        txn.is_doomed = outcome.is_err() && outputs.discard().is_err();
+        // But once it is no longer held, the same names may be another's.
+        txn.is_doomed =
+            outcome.is_err() && txn.pin.check().and_then(|()| outputs.discard()).is_err();
         outcome.map(|()| counts)
     }
 

@@ -118,18 +118,18 @@ fn a_client_that_lost_its_lease_is_told_so() {
 }
 
 #[test]
-fn heartbeats_keep_an_idle_transaction_though_its_connection_is_closed() {
+fn heartbeats_keep_an_idle_transaction_and_need_no_connection_of_their_own() {
     let dir = Dir::new();
-    let server = Server::start(&dir, &["--lease", "4", "--idle-timeout", "2"]);
+    let server = Server::start(&dir, &["--lease", "4", "--max-connections", "2"]);
     let client = connect(&server.url()).unwrap();
+    let _other = connect(&server.url()).unwrap();
     let (table, txn) = (table(&client, &[1]), client.transaction().unwrap());
     txn.table("t").unwrap().append(rows(&[2])).unwrap();
     let beats = r#"skep_requests_total{operation="heartbeat",outcome="ok"} "#;
     until(|| {
         let metrics = server.get("/metrics", TOKEN);
-        metrics.lines().filter_map(|it| it.strip_prefix(beats)?.parse().ok()).any(|it: u32| it > 6)
+        metrics.lines().filter_map(|it| it.strip_prefix(beats)?.parse().ok()).any(|it: u32| it > 12)
     });
-    server.await_metric("skep_connections 1");
     txn.commit().unwrap();
     assert_eq!(ids(&table), [1, 2]);
 }
@@ -172,4 +172,73 @@ fn a_client_does_not_carry_on_in_another_warehouse_at_the_same_address_and_path(
     proxy.point_at(Some(&server));
     assert_error(table.append(rows(&[2])), ErrorKind::Invalid, "another warehouse");
     assert_eq!(dir.query("SELECT count(*) FROM t"), ["0"]);
+}
+
+#[test]
+fn a_client_from_before_a_restore_touches_nothing_of_those_who_came_after() {
+    let dir = Dir::new();
+    dir.sql("CREATE TABLE t (id BIGINT)");
+    let shell = |script| {
+        success(
+            std::process::Command::new("sh")
+                .current_dir(dir.root())
+                .args(["-c", script])
+                .output()
+                .unwrap(),
+        )
+    };
+    shell("cp -a warehouse copy");
+    let server = Server::start(&dir, &["--threads", "1"]);
+    let proxy = Proxy::to(&server);
+    let early = connect(&proxy.url).unwrap().transaction().unwrap();
+    let (mut server, mut late) = (Some(server), None);
+    let batches = [true, false].into_iter().map(|is_first| {
+        if !is_first {
+            proxy.point_at(None);
+            drop(server.take());
+            // In place, so that it passes for the same warehouse.
+            shell("cd warehouse; rm -r default.db _skep/metastore; cp -a ../copy/. .");
+            proxy.point_at(Some(server.insert(Server::start(&dir, &[]))));
+            let txn = late.insert(connect(&proxy.url).unwrap().transaction().unwrap());
+            txn.table("t").unwrap().append(rows(&[2])).unwrap();
+            return Err(skep::Error::new(ErrorKind::Invalid, "a bad row"));
+        }
+        Ok(rows(&[1]))
+    });
+    let frame = skep::internals::frame(rows(&[]).schema(), batches);
+    assert_error(early.table("t").unwrap().append(frame), ErrorKind::Invalid, "a bad row");
+    let late = late.unwrap();
+    assert_eq!(early.id(), late.id());
+    assert_error(early.commit(), ErrorKind::Conflict, "lost its lease");
+    late.commit().unwrap();
+    assert_eq!(dir.query("SELECT * FROM t"), ["2"]);
+}
+
+#[test]
+fn a_backup_or_a_verification_that_lost_its_snapshot_fails() {
+    let dir = Dir::new();
+    let server = Server::start(&dir, &["--lease", "2"]);
+    let proxy = Proxy::to(&server);
+    let client = connect(&proxy.url).unwrap();
+    table(&client, &[1]);
+    let cut_off_midway = |work: &(dyn Fn() -> skep::Result<()> + Sync)| {
+        let (exported, has_exported) = std::sync::mpsc::channel();
+        let mut fate = Fate::Answered;
+        proxy.decide(move |request| match request {
+            Request::Export { .. } => {
+                std::mem::replace(&mut fate, exported.send(()).map(|()| Fate::Lost).unwrap())
+            }
+            _ => fate,
+        });
+        std::thread::scope(|scope| {
+            let working = scope.spawn(work);
+            has_exported.recv().unwrap();
+            server.await_metric("skep_leases 0");
+            proxy.decide(|_| Fate::Answered);
+            assert_error(working.join().unwrap(), ErrorKind::Conflict, "lost its lease");
+        });
+    };
+    cut_off_midway(&|| client.verify().map(drop));
+    cut_off_midway(&|| client.backup(dir.path("copy")).map(drop));
+    assert!(!dir.path("copy").exists());
 }
