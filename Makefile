@@ -50,11 +50,13 @@ hive-fixtures:
 hive-bench: setup
 	cargo bench $(CARGO_FLAGS) --bench hive
 
-## Runs the tests that need servers, which they start on loopback: SeaweedFS as an S3 server.
-.PHONY: test-cluster s3-bench
+## Runs the tests that need servers, which they start on loopback: SeaweedFS as an S3 server, `skep serve`,
+## and Spark with two executors. Needs Java 17.
+.PHONY: test-cluster s3-bench serve-bench
 test-cluster: setup
 	$$(scripts/python-env.sh) tests/cluster/s3_server.py cargo test $(CARGO_FLAGS) --test sql s3::
-	scripts/pytest.sh tests/cluster
+	scripts/pytest.sh tests/cluster --ignore tests/cluster/spark
+	python=$$(scripts/spark-env.sh) && PYTEST_PYTHON=$$python scripts/pytest.sh tests/cluster/spark
 
 ## Checks formatting and runs the linters.
 lint: setup lint-python
@@ -89,6 +91,10 @@ tpch: setup
 ## Times scans of TPC-H lineitem from SeaweedFS against DataFusion on the same file there.
 s3-bench: setup
 	$$(scripts/python-env.sh) tests/cluster/s3_server.py cargo bench $(CARGO_FLAGS) --bench s3
+
+## Times one-row commits through a server against embedded ones, and beside idle and garbled connections.
+serve-bench: setup
+	cargo bench $(CARGO_FLAGS) --bench serve
 
 ## Times one-row runs of the program on a warehouse of 1,000 tables.
 startup: setup

@@ -2,6 +2,7 @@ import os
 
 import pytest
 from s3_server import s3_server  # noqa: F401
+from serving import Service
 
 
 @pytest.fixture(autouse=True)
@@ -11,3 +12,10 @@ def no_account(monkeypatch):
         if name.startswith(("AWS_", "SKEP_S3_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
+@pytest.fixture
+def service(s3_server, no_account, tmp_path):  # noqa: F811
+    started = Service(s3_server, tmp_path / "server")
+    yield started
+    started.close()

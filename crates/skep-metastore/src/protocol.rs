@@ -117,6 +117,7 @@ impl Request {
         if let Heartbeat { session }
         | CloseSession { session }
         | Pin { session, .. }
+        | Enlist { session, .. }
         | Begin { session, .. } = self
         {
             *session = new;
@@ -160,6 +161,8 @@ impl Request {
             Pin { .. }
             | Narrow { .. }
             | CheckPin { .. }
+            | Detach { .. }
+            | Keep { .. }
             | Unpin { .. }
             | Snapshot { .. }
             | Version { .. }
@@ -181,6 +184,7 @@ impl Response {
     pub(crate) fn releases(&self, session: SessionId) -> Vec<Request> {
         match self {
             Self::Pin(pin)
+            | Self::Enlist(pin)
             | Self::ClaimLog(Some(LogClaim { pin, .. }))
             | Self::Commit(CommitOutcome::CheckKeys(pin)) => {
                 vec![Request::Unpin { pin: *pin }]
@@ -240,6 +244,10 @@ operations! {
     Past => past(pin: PinId, table: TableId, as_of: AsOf) -> TableSnapshot;
     Changes => changes(pin: PinId, table: TableId, from: AsOf, to: Option<AsOf>) -> Span;
     AppVersion => app_version(table: TableId, app_id: String) -> Option<i64>;
+
+    Detach => detach(pin: PinId, length: Millis) -> ();
+    Keep => keep(pin: PinId) -> ();
+    Enlist => enlist(session: SessionId, txn: TxnId) -> PinId;
 
     Begin => begin(session: SessionId, scope: Scope) -> Begun;
     Refresh => refresh(txn: TxnId) -> ();

@@ -4,6 +4,7 @@ mod call;
 mod errors;
 mod ffi;
 mod frame;
+mod jobs;
 mod rows;
 mod scope;
 mod statement;
@@ -20,6 +21,11 @@ mod native {
     use std::io::Write;
 
     use super::*;
+    #[pymodule_export]
+    use crate::jobs::{
+        begin_read, begin_write, end_write, plan_hive_read, plan_read, read_hive_part, read_part,
+        run_task,
+    };
     #[pymodule_export]
     use crate::rows::{Rows, read_hive};
     #[pymodule_export]

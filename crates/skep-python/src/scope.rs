@@ -76,7 +76,7 @@ pub(crate) fn connect(py: Python<'_>, path: PathBuf, given: ConnectOptions) -> P
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct WriteOptions {
+pub(crate) struct WriteOptions {
     mode: String,
     partition_by: Vec<String>,
     format: Option<String>,
@@ -87,7 +87,7 @@ struct WriteOptions {
 }
 
 impl WriteOptions {
-    fn mode(&self) -> Result<WriteMode> {
+    pub(crate) fn mode(&self) -> Result<WriteMode> {
         Ok(match self.mode.as_str() {
             "overwrite" => WriteMode::Overwrite,
             "append" | "error" | "ignore" if self.condition.is_some() => {
@@ -103,7 +103,7 @@ impl WriteOptions {
         })
     }
 
-    fn table(&self) -> Result<TableOptions> {
+    pub(crate) fn table(&self) -> Result<TableOptions> {
         let options = TableOptions::new().partition_by(&self.partition_by);
         let options = self.location.iter().fold(options, TableOptions::location);
         let options =
@@ -148,6 +148,12 @@ impl State {
             *self.session.lock() = session;
         }
         Ok(output)
+    }
+}
+
+impl Scope {
+    pub(crate) fn warehouse(&self) -> Result<&Warehouse> {
+        Ok(&self.0.get()?.warehouse)
     }
 }
 

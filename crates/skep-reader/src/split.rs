@@ -63,6 +63,22 @@ impl Split {
         Some(Self(Piece::Feed(FeedSplit { chunk, era: era.clone(), output: output.clone() })))
     }
 
+    /// Has neighbours that were serialised apart share their partition again, and so load its deletes once.
+    pub fn share_again(splits: &mut [Self]) {
+        let mut last: Option<Arc<FileScan>> = None;
+        for split in splits {
+            let Piece::Chunk(Chunk { file, .. }) = &mut split.0 else { continue };
+            if let Some(last) = last.filter(|last| last.partition.path == file.partition.path) {
+                if last.file.path() == file.file.path() {
+                    *file = last;
+                } else if let Some(file) = Arc::get_mut(file) {
+                    file.partition = last.partition.clone();
+                }
+            }
+            last = Some(file.clone());
+        }
+    }
+
     /// The bucket of all its rows.
     pub fn bucket(&self) -> u16 {
         match &self.0 {

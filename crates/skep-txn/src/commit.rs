@@ -270,6 +270,7 @@ impl State {
         mut earlier: BTreeMap<TableId, Positions>,
     ) -> (Seq, BTreeMap<TableId, u64>) {
         let CommitRequest { txn, catalog, tables, app, .. } = request;
+        self.abort_unnamed(txn, &tables);
         let reserved = self.txns.get(&txn).map(|txn| txn.tables.clone()).unwrap_or_default();
         if catalog.is_empty() && tables.is_empty() {
             self.mark_committed(txn, 0);

@@ -20,7 +20,6 @@ use crate::store::{Key, Space};
 use crate::{Manager, PinId, SessionId};
 
 const KEPT_AFTER_LAPSE: Millis = 3_600_000;
-pub(crate) const LAPSED: &str = "the client lost its lease on the server";
 
 /// What a client says of its lease with each call.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -52,6 +51,16 @@ pub(crate) struct Lease {
     since: Millis,
     writes: u64,
     has_lapsed: bool,
+    is_job: bool,
+}
+
+impl Lease {
+    fn why_it_lapsed(&self) -> &'static str {
+        match self.is_job {
+            true => "its job was idle for longer than its lease",
+            false => "the client lost its lease on the server",
+        }
+    }
 }
 
 fn key(session: SessionId) -> Key {
@@ -73,14 +82,7 @@ impl Manager {
                 None if seen == 0 && !state.sessions.contains_key(&session) => 1,
                 None => return Ok(Standing::Unknown),
             };
-            state.save_lease(Lease {
-                session,
-                length,
-                since: state.now,
-                writes,
-                has_lapsed: false,
-            });
-            state.sessions.insert(session, state.now);
+            state.hold_lease(session, length, writes, false);
             Ok(Standing::Held)
         });
         if !replaces.is_empty() || standing == Ok(Standing::Lapsed) {
@@ -135,20 +137,38 @@ impl Manager {
         })
     }
 
-    /// How many leases are held.
+    /// How many clients hold a lease.
     pub fn leases_held(&self) -> Result<usize> {
-        self.run(|state| Ok(state.leases.values().filter(|lease| !lease.has_lapsed).count()))
+        self.run(|state| {
+            Ok(state.leases.values().filter(|it| !it.has_lapsed && !it.is_job).count())
+        })
     }
 }
 
 impl State {
     /// A renewal is stored only now and then, or with the session's next write.
-    fn save_lease(&mut self, lease: Lease) {
+    fn hold_lease(&mut self, session: SessionId, length: Millis, writes: u64, is_job: bool) {
+        let lease = Lease { session, length, since: self.now, writes, has_lapsed: false, is_job };
         let period = |lease: &Lease| lease.since / (lease.length / 8).max(1);
         if self.leases.get(&lease.session).is_none_or(|old| period(old) != period(&lease)) {
             self.store.put(key(lease.session), &lease);
         }
-        self.leases.insert(lease.session, lease);
+        self.leases.insert(session, lease);
+        self.sessions.insert(session, self.now);
+    }
+
+    pub(crate) fn grant_job_lease(&mut self, job: SessionId, length: Millis) {
+        self.hold_lease(job, length, 1, true);
+    }
+
+    pub(crate) fn renew_job_lease(&mut self, job: SessionId) {
+        if let Some(lease) = self.leases.get(&job).filter(|lease| lease.is_job) {
+            self.grant_job_lease(job, lease.length);
+        }
+    }
+
+    pub(crate) fn is_job(&self, session: SessionId) -> bool {
+        self.leases.get(&session).is_some_and(|lease| lease.is_job)
     }
 
     /// Counts the batch that is about to be written.
@@ -163,7 +183,8 @@ impl State {
         if let Some(lease) = self.leases.get_mut(&session).filter(|lease| !lease.has_lapsed) {
             (lease.has_lapsed, lease.since) = (true, self.now);
             self.store.put(key(session), lease);
-            self.disown(session, LAPSED);
+            let why = lease.why_it_lapsed();
+            self.disown(session, why);
         }
     }
 
@@ -179,8 +200,9 @@ impl State {
         }
     }
 
-    pub(crate) fn has_lapsed(&self, session: SessionId) -> bool {
-        self.leases.get(&session).is_some_and(|lease| lease.has_lapsed)
+    /// Why the session's lease has lapsed, if it has.
+    pub(crate) fn lapse_of(&self, session: SessionId) -> Option<&'static str> {
+        self.leases.get(&session).filter(|lease| lease.has_lapsed).map(Lease::why_it_lapsed)
     }
 
     pub(crate) fn forget_lease(&mut self, session: SessionId) {

@@ -34,6 +34,7 @@ mod erasure;
 mod history;
 mod image;
 mod inventory;
+mod jobs;
 mod leases;
 mod locks;
 mod manager;

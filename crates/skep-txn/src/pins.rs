@@ -9,7 +9,6 @@ use skep_core::{
     ValidTxnList, ValidWriteIdList, WriteId, bail,
 };
 
-use crate::leases::LAPSED;
 use crate::past::Window;
 use crate::state::State;
 use crate::store::{Space, Store};
@@ -203,8 +202,11 @@ impl State {
     }
 
     pub(crate) fn unpin(&mut self, pin: PinId) {
-        self.pins.remove(&pin);
+        let session = self.pins.remove(&pin).map(|pin| pin.session);
         self.store.remove(Space::Pin.key().number(pin.0));
+        if let Some(job) = session.filter(|session| self.is_job(*session)) {
+            self.end_session(job);
+        }
     }
 
     /// A commit that is not durable yet counts as open.
@@ -220,11 +222,11 @@ impl State {
     }
 
     pub(crate) fn live_pin(&self, pin: PinId) -> Result<&Pin> {
-        let why = match self.pins.get(&pin) {
+        let lapse = match self.pins.get(&pin) {
             Some(pin) if !pin.expired => return Ok(pin),
-            Some(pin) if self.has_lapsed(pin.session) => LAPSED,
-            _ => "it was released, or its process sent no heartbeat",
+            pin => pin.and_then(|pin| self.lapse_of(pin.session)),
         };
+        let why = lapse.unwrap_or("it was released, or its process sent no heartbeat");
         bail!(Conflict, "the snapshot is no longer held: {why}")
     }
 

@@ -7,7 +7,6 @@ use std::num::ParseIntError;
 use std::str::FromStr;
 
 use crate::Manager;
-use crate::leases::LAPSED;
 use crate::state::State;
 
 /// Hive's `hive.txn.timeout`.
@@ -41,13 +40,7 @@ impl FromStr for SessionId {
 impl Manager {
     /// Starts a session.
     pub fn open_session(&self) -> Result<SessionId> {
-        self.run(|state| {
-            state.counters.session += 1;
-            state.save_counters();
-            let session = SessionId(state.counters.session);
-            state.sessions.insert(session, state.now);
-            Ok(session)
-        })
+        self.run(|state| Ok(state.new_session()))
     }
 
     /// Starts a session under an id of the caller's choice, or counts as its heartbeat.
@@ -97,9 +90,17 @@ impl Manager {
 }
 
 impl State {
+    pub(crate) fn new_session(&mut self) -> SessionId {
+        self.counters.session += 1;
+        self.save_counters();
+        let session = SessionId(self.counters.session);
+        self.sessions.insert(session, self.now);
+        session
+    }
+
     pub(crate) fn touch(&mut self, session: SessionId) -> Result<()> {
-        if self.has_lapsed(session) {
-            bail!(Conflict, "nothing was begun: {LAPSED}");
+        if let Some(why) = self.lapse_of(session) {
+            bail!(Conflict, "nothing was begun: {why}");
         }
         let Some(heard) = self.sessions.get_mut(&session) else {
             bail!(Invalid, "the session has ended")

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use skep_core::{Millis, PartitionPath, Result, Seq, TableId, TxnId, bail, error};
 
-use crate::leases::LAPSED;
 use crate::state::{State, was_dropped};
 use crate::store::{Key, Space};
 use crate::{CompactionId, Lock, Manager, PinId, Scope, SessionId};
@@ -163,15 +162,10 @@ impl State {
 
     pub(crate) fn open_txn(&self, id: TxnId) -> Result<&Txn> {
         self.txns.get(&id).filter(|txn| txn.committed.is_none()).ok_or_else(|| {
-            match self.aborted.get(&id).and_then(|txn| txn.aborted.as_ref()) {
+            let recorded = self.aborted.get(&id).and_then(|txn| txn.aborted.as_deref());
+            let mut pins = self.pins.values().filter(|pin| pin.txn == Some(id));
+            match recorded.or_else(|| pins.find_map(|pin| self.lapse_of(pin.session))) {
                 Some(reason) => error!(Conflict, "transaction {id} was aborted: {reason}"),
-                None if self
-                    .pins
-                    .values()
-                    .any(|it| it.txn == Some(id) && self.has_lapsed(it.session)) =>
-                {
-                    error!(Conflict, "transaction {id} was aborted: {LAPSED}")
-                }
                 None => error!(Conflict, "transaction {id} is no longer open"),
             }
         })
@@ -244,6 +238,7 @@ impl State {
             table.abort_writes(
                 &mut self.store,
                 id,
+                table.ids_of(id),
                 touched.map(|touched| touched.get(table_id).unwrap_or(&nowhere)),
             );
         }

@@ -112,9 +112,10 @@ impl Table {
         &mut self,
         store: &mut Store,
         txn: TxnId,
+        ids: Vec<WriteId>,
         partitions: Option<&BTreeSet<PartitionPath>>,
     ) {
-        for id in self.ids_of(txn) {
+        for id in ids {
             let aborted = Some(AbortedWrites { ids: id..=id, partitions: partitions.cloned() });
             self.save_write(
                 store,

@@ -67,6 +67,7 @@ impl Connection {
             connection: self.clone(),
             id,
             reads: OnceLock::new(),
+            is_of_job: false.into(),
             foreign: Mutex::default(),
         })
     }
@@ -134,12 +135,14 @@ impl Link {
     }
 }
 
-/// A snapshot that the cleaner honours until this is dropped.
+/// A snapshot that the cleaner honours until this is dropped, or until its job ends.
 pub(crate) struct Pin {
     pub(crate) connection: Arc<Connection>,
     pub(crate) id: PinId,
     /// Set for a serializable transaction: each table read, with the partitions that no read covered.
     pub(crate) reads: OnceLock<Mutex<BTreeMap<TableId, BTreeSet<PartitionPath>>>>,
+    /// Whether it outlives this process.
+    pub(crate) is_of_job: AtomicBool,
     /// The version of each other writer's table that has been looked at.
     pub(crate) foreign: Mutex<BTreeMap<TableId, Arc<ForeignVersion>>>,
 }
@@ -174,7 +177,9 @@ impl Pin {
 
 impl Drop for Pin {
     fn drop(&mut self) {
-        // This fails only once the metastore has stopped, and then recovery releases it.
-        let _ = self.connection.metastore.unpin(self.id);
+        if !*self.is_of_job.get_mut() {
+            // This fails only once the metastore has stopped, and then recovery releases it.
+            let _ = self.connection.metastore.unpin(self.id);
+        }
     }
 }

@@ -12,6 +12,8 @@ use skep_core::{Result, Storage, TableDef, TableId};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 pub use skep_metastore::remote::{Errand, is_address};
+use skep_reader::ScanRequest;
+use skep_reader::hive::HivePlan;
 
 pub use crate::adopt::Plan;
 pub use crate::audit::{Finding, FindingKind};
@@ -20,10 +22,11 @@ pub use crate::commit::Alone;
 pub use crate::connection::Connection;
 pub use crate::ddl::{NewTable, define_plain, warehouse_dir};
 pub use crate::inspect::{DirReport, Inspection};
+pub use crate::job::{Part, ReadJob, TaskOutput, WriteJob};
 pub use crate::reader::{Contents, Explainer, Reader};
 pub use crate::txn_state::TxnState;
 pub use crate::write::{Change, LostFile, NamedWrite, Statement, live_rows, write_result};
-use crate::{Commit, Frame, Options, Table, Transaction, Warehouse, WriteResult};
+use crate::{Commit, Frame, HiveScanBuilder, Options, Table, Transaction, Warehouse, WriteResult};
 
 /// A warehouse over any store, storage and clock.
 pub fn connect(metastore: Metastore, dir: WarehouseDir, options: Options) -> Result<Warehouse> {
@@ -113,4 +116,9 @@ pub fn absolute(warehouse: &Path) -> Result<PathBuf> {
         Ok(()) => Ok(std::path::absolute(warehouse)?),
         Err(_) => Ok(warehouse.into()),
     }
+}
+
+/// Plans a scan of a Hive table's directory, with this request in place of the builder's.
+pub fn plan_hive(scan: &HiveScanBuilder, request: &ScanRequest) -> Result<HivePlan> {
+    scan.plan(request)
 }

@@ -43,6 +43,7 @@ mod inspect;
 
 #[doc(hidden)]
 pub mod internals;
+mod job;
 mod options;
 mod publishing;
 mod reader;

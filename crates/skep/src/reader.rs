@@ -10,7 +10,7 @@ use skep_core::{
 use skep_delta::ForeignVersion;
 use skep_layout::select;
 use skep_reader::{Feed, ScanPlan, ScanRequest, plain, plan_scan};
-use skep_txn::Scope;
+use skep_txn::{AsOf, Scope};
 
 use crate::Scan;
 use crate::connection::{Connection, Pin};
@@ -67,7 +67,7 @@ pub enum Contents {
 impl Connection {
     /// A snapshot of all that is durable.
     pub fn reader(self: &Arc<Self>, scope: Scope) -> Result<Reader> {
-        Ok(Reader { pin: self.pin(scope)?, own: Arc::default() })
+        self.pin(scope).map(Reader::at)
     }
 }
 
@@ -85,6 +85,10 @@ impl TxnState {
 }
 
 impl Reader {
+    pub(crate) fn at(pin: Arc<Pin>) -> Self {
+        Self { pin, own: Arc::default() }
+    }
+
     /// The connection that it reads through.
     pub fn connection(&self) -> &Arc<Connection> {
         &self.pin.connection
@@ -167,6 +171,13 @@ impl Reader {
             TableKind::Plain => Contents::Plain(snapshot.table),
             _ => Contents::Committed(snapshot),
         })
+    }
+
+    pub(crate) fn contents_as_of(&self, id: TableId, as_of: Option<AsOf>) -> Result<Contents> {
+        match as_of {
+            Some(as_of) => Ok(self.past_contents(id, as_of)?.1),
+            None => self.contents(id),
+        }
     }
 
     pub(crate) fn check_in_place(&self, table: &TableDef) -> Result<()> {

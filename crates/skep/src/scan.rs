@@ -59,10 +59,7 @@ impl ScanBuilder {
     /// Starts the scan.
     pub fn read(self) -> Result<Scan> {
         let (reader, id) = (self.table.reader()?, self.table.id);
-        let contents = match self.as_of {
-            Some(as_of) => reader.past_contents(id, as_of)?.1,
-            None => reader.contents(id)?,
-        };
+        let contents = reader.contents_as_of(id, self.as_of)?;
         reader.scan(id, &contents, &self.request)
     }
 

@@ -62,17 +62,13 @@ impl TxnState {
         app: Option<AppVersion>,
     ) -> Result<Self> {
         let begun = connection.metastore.begin(connection.metastore.session(), scope)?;
+        Ok(Self::resume(begun.txn, connection.adopt_pin(begun.pin), app))
+    }
+
+    /// The state of an open transaction, with nothing written.
+    pub(crate) fn resume(id: TxnId, pin: Arc<Pin>, app: Option<AppVersion>) -> Self {
         let (catalog, tables, touched) = Default::default();
-        Ok(Self {
-            id: begun.txn,
-            pin: connection.adopt_pin(begun.pin),
-            app,
-            catalog,
-            tables,
-            touched,
-            is_doomed: false,
-            has_ended: false,
-        })
+        Self { id, pin, app, catalog, tables, touched, is_doomed: false, has_ended: false }
     }
 
     pub(crate) fn connection(&self) -> &Arc<Connection> {

@@ -15,6 +15,7 @@ mod history;
 mod ids;
 mod inspect;
 mod isolation;
+mod jobs;
 mod layout;
 mod leases;
 mod links;

@@ -68,9 +68,12 @@ def connect(
         "storage_options": option_pairs(storage_options),
     }
     path = os.path.expanduser(path)
-    return Warehouse(
-        _native.connect(path, options), path if path.lower().startswith("skep://") else os.path.abspath(path)
-    )
+    return Warehouse(_native.connect(path, options), absolute(path))
+
+
+def absolute(path: str) -> str:
+    """A path or a URL, in a form that does not depend on the current directory."""
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
 
 
 class Scope:
@@ -133,14 +136,14 @@ class Scope:
             "partition_by": names(partition_by),
             "format": format,
             "location": None if location is None else os.path.expanduser(location),
-            "properties": _as_text(properties or {}),
+            "properties": as_text(properties or {}),
             "condition": condition(where, params),
             "merges_schema": merges_schema(schema_mode),
         }
         return WriteResult(self._native.write(streams_of(frame), table, options), self._committed)
 
 
-def _as_text(properties: Mapping[str, object]) -> dict[str, str]:
+def as_text(properties: Mapping[str, object]) -> dict[str, str]:
     return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in properties.items()}
 
 

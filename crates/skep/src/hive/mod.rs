@@ -103,14 +103,18 @@ impl HiveScanBuilder {
             None if self.locations.is_empty() => {}
             None => bail!(Invalid, "only the locations that a metastore gives can be mapped"),
         }
-        let write_ids = self.write_ids.as_deref().map(str::parse).transpose()?;
-        let storage = self.options.storage()?;
-        let root = storage.resolve(as_text(&self.path)?)?;
-        let HivePlan { plan, assumption } =
-            plan_hive_scan(storage, &root, write_ids, &self.request)?;
+        let HivePlan { plan, assumption } = self.plan(&self.request)?;
         let mut scan = Scan::new(plan, all_cores(), None);
         scan.assumption = assumption;
         Ok(scan)
+    }
+
+    /// Plans a scan of the directory.
+    pub(crate) fn plan(&self, request: &ScanRequest) -> Result<HivePlan> {
+        let write_ids = self.write_ids.as_deref().map(str::parse).transpose()?;
+        let storage = self.options.storage()?;
+        let root = storage.resolve(as_text(&self.path)?)?;
+        plan_hive_scan(storage, &root, write_ids, request)
     }
 
     fn read_described(&self, uri: &str) -> Result<Scan> {
