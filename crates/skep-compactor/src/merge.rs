@@ -14,7 +14,7 @@ use skep_layout::{Content, OutputDirs, TableDir, write_delete_events};
 use skep_reader::{Batches, ScanPlan, ScanRequest, Split, plan_scan, read_delete_events};
 use skep_txn::Merge;
 
-/// Encoding is the slower half, so more threads would only hold more rows.
+/// Encoding is the slower half, so more of these threads would only hold more rows.
 const DECODING_THREADS: usize = 2;
 
 /// Rewrites directories of one partition.

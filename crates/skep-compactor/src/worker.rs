@@ -89,7 +89,8 @@ impl Worker {
             }
             other => other?,
         }
-        let mut outputs = OutputDirs::new(snapshot.table.clone(), table_dir.clone(), Some(txn));
+        let mut outputs = OutputDirs::new(snapshot.table.clone(), table_dir.clone(), Some(txn))
+            .with_threads(self.threads);
         let merger = Merger {
             snapshot,
             partition: &request.partition,

@@ -5,18 +5,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch, StructArray, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
-use parquet::basic::{Compression, Encoding};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::KeyValue;
-use parquet::file::properties::WriterProperties;
 use skep_core::{
     BlockChecksums, Codec, Column, Error, Format, Result, RowId, RowIdColumns, TableDef, TableKind,
     Type, error, fold_case,
 };
 use skep_storage::ChecksumWriter;
 
+use crate::crew::Crew;
+use crate::parquet_encoder::ParquetEncoder;
 use crate::stored_ids;
 
 /// The top-level columns of a full ACID ORC file.
@@ -45,11 +42,12 @@ pub(crate) fn encoder(
     file: ChecksumWriter,
     table: &TableDef,
     deletes: bool,
+    crew: &Crew,
 ) -> Result<Box<dyn Encoder>> {
     let codec = table.settings()?.codec;
     Ok(match table.format {
         Format::Orc => Box::new(OrcEncoder::new(file, table, codec, deletes)?),
-        _ => Box::new(ParquetEncoder::new(file, table, codec, deletes)?),
+        _ => Box::new(ParquetEncoder::new(file, table, codec, deletes, crew.clone())),
     })
 }
 
@@ -72,87 +70,8 @@ pub fn from_orc(error: skep_orc::Error) -> Error {
     }
 }
 
-fn unnamed_batch(columns: Vec<ArrayRef>) -> Result<RecordBatch> {
+pub(crate) fn unnamed_batch(columns: Vec<ArrayRef>) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column)))?)
-}
-
-struct ParquetEncoder {
-    writer: ArrowWriter<ChecksumWriter>,
-    deletes: bool,
-}
-
-impl ParquetEncoder {
-    fn new(file: ChecksumWriter, table: &TableDef, codec: Codec, deletes: bool) -> Result<Self> {
-        let mut properties = WriterProperties::builder()
-            .set_compression(match codec {
-                Codec::None => Compression::UNCOMPRESSED,
-                Codec::Deflate => Compression::GZIP(Default::default()),
-                Codec::Snappy => Compression::SNAPPY,
-                Codec::Zstd => Compression::ZSTD(Default::default()),
-            })
-            .set_max_row_group_row_count(None)
-            .set_key_value_metadata(Some(vec![KeyValue::new(
-                PROLEPTIC_DATES_KEY.into(),
-                "true".to_owned(),
-            )]))
-            // Names list and map levels as the Parquet specification does.
-            .set_coerce_types(true);
-        let fields: Vec<_> = if deletes {
-            properties = properties
-                .set_dictionary_enabled(false)
-                .set_encoding(Encoding::DELTA_BINARY_PACKED);
-            let (long, int) = (|| DataType::Int64, DataType::Int32);
-            let columns =
-                [("write_id", long()), ("bucket", int), ("row_id", long()), ("deleted_by", long())];
-            columns
-                .into_iter()
-                .map(|(name, data_type)| Field::new(name, data_type, false))
-                .collect()
-        } else {
-            let field_id = |column: &Column| {
-                HashMap::from([(PARQUET_FIELD_ID_META_KEY.into(), column.id.to_string())])
-            };
-            table.data_columns().map(|column| column.field_with(&field_id)).collect()
-        };
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
-            .with_skip_arrow_metadata(true);
-        let writer =
-            ArrowWriter::try_new_with_options(file, Arc::new(Schema::new(fields)), options);
-        Ok(Self { writer: writer.map_err(from_parquet)?, deletes })
-    }
-}
-
-impl Encoder for ParquetEncoder {
-    fn has_id_columns(&self) -> bool {
-        self.deletes
-    }
-
-    fn write(&mut self, rows: &RecordBatch, ids: Option<&RowIdColumns>) -> Result<()> {
-        match ids {
-            Some(ids) => {
-                self.writer.write(&unnamed_batch([&ids.to_columns(), rows.columns()].concat())?)
-            }
-            None => self.writer.write(rows),
-        }
-        .map_err(from_parquet)
-    }
-
-    fn end_chunk(&mut self, chunk: usize, stored_ids: Option<Vec<u8>>) -> Result<()> {
-        self.writer.flush().map_err(from_parquet)?;
-        if let Some(blob) = stored_ids {
-            let start = self.writer.bytes_written();
-            self.writer.write_all(&blob)?;
-            let place = format!("{start}:{}", start + blob.len());
-            self.writer.append_key_value_metadata(KeyValue::new(stored_ids::key(chunk), place));
-        }
-        Ok(())
-    }
-
-    fn finish(self: Box<Self>) -> Result<BlockChecksums> {
-        // Only the file can fail here, and the Parquet writer may have reduced its error to text.
-        self.writer.into_inner().map_err(|why| error!(Io, "{}", from_parquet(why)))?.finish()
-    }
 }
 
 struct OrcEncoder {

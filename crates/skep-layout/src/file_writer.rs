@@ -9,6 +9,7 @@ use skep_storage::ChecksumWriter;
 
 use crate::bounds::BoundsBuilder;
 use crate::chunking::Chunker;
+use crate::crew::Crew;
 use crate::encoder::{Encoder, encoder};
 use crate::stored_ids;
 
@@ -60,11 +61,16 @@ impl FileWriter {
         table: &TableDef,
         bucket: u16,
         content: Content,
+        crew: &Crew,
     ) -> Result<Self> {
         let name = file_name(table, bucket);
         let deletes = content == Content::Deletes;
-        let encoder =
-            encoder(ChecksumWriter::create(storage, &join(dir_path, &name))?, table, deletes)?;
+        let encoder = encoder(
+            ChecksumWriter::create(storage, &join(dir_path, &name))?,
+            table,
+            deletes,
+            crew,
+        )?;
         let bounds = table.data_columns().filter(|_| !deletes).map(BoundsBuilder::new).collect();
         let (chunk_rows, chunk, chunker) = Default::default();
         Ok(Self {

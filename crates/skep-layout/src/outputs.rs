@@ -6,7 +6,11 @@ use std::sync::Arc;
 
 use skep_core::{DirEntry, DirName, FileEntry, PartitionPath, Result, TableDef, TxnId, bail, join};
 
+use crate::crew::Crew;
 use crate::{Content, FileWriter, TableDir, markers};
+
+/// Each holds a row group, and one caller cannot feed many more.
+const MOST_THREADS: usize = 4;
 
 /// The hidden name under which a compaction's output is written if its own name has no `_v` suffix.
 /// Without either, Hive would read the directory half written.
@@ -22,6 +26,7 @@ pub struct OutputDirs {
     /// Where a compaction's files wait in an object store, which has no rename.
     stage: Option<TableDir>,
     compacted_by: Option<TxnId>,
+    crew: Crew,
     dirs: BTreeMap<(PartitionPath, DirName), Vec<FileEntry>>,
 }
 
@@ -29,7 +34,12 @@ impl OutputDirs {
     /// No directories yet. `compacted_by` is the transaction if this is a compaction.
     pub fn new(table: Arc<TableDef>, table_dir: TableDir, compacted_by: Option<TxnId>) -> Self {
         let stage = compacted_by.and_then(|_| table_dir.staged());
-        Self { table, table_dir, stage, compacted_by, dirs: BTreeMap::new() }
+        Self { table, table_dir, stage, compacted_by, crew: Crew::default(), dirs: BTreeMap::new() }
+    }
+
+    /// Lets up to this many threads encode its files. By default the caller's does.
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { crew: Crew::of(threads.min(MOST_THREADS)), ..self }
     }
 
     pub(crate) fn table(&self) -> &Arc<TableDef> {
@@ -97,6 +107,7 @@ impl OutputDirs {
             &self.table,
             bucket,
             content,
+            &self.crew,
         )
     }
 

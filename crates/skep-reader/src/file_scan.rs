@@ -89,6 +89,7 @@ enum Supply {
 pub(crate) struct ColumnReader {
     file: Arc<FileScan>,
     decoded: BatchIter,
+    wanted: Vec<usize>,
     supplies: Vec<Supply>,
     /// The decoder's indices of the columns in `decoded`.
     indices: Vec<usize>,
@@ -102,8 +103,20 @@ impl ColumnReader {
         decoder: &dyn Decoder,
         keep: Option<BooleanBuffer>,
     ) -> Result<Self> {
+        let all = 0..chunk.file.partition.projection.columns.len();
+        Self::of(chunk, decoder, keep, all.collect())
+    }
+
+    /// Reads only the projection's columns at `wanted`, in that order.
+    pub(crate) fn of(
+        chunk: &Chunk,
+        decoder: &dyn Decoder,
+        keep: Option<BooleanBuffer>,
+        wanted: Vec<usize>,
+    ) -> Result<Self> {
         let (file, partition) = (chunk.file.clone(), &chunk.file.partition);
-        let supplies = partition.projection.columns.iter().map(|(column, origin)| match *origin {
+        let columns = wanted.iter().map(|index| &partition.projection.columns[*index]);
+        let supplies = columns.map(|(column, origin)| match *origin {
             Origin::Partition(depth) => {
                 partition::values_of(column, depth, [partition.path.as_str()]).map(Supply::Constant)
             }
@@ -117,6 +130,7 @@ impl ColumnReader {
             if let Supply::File(index) = supply { Some(*index) } else { None }
         }));
         indices.sort_unstable();
+        indices.dedup();
 
         let rows = keep.as_ref().map_or(chunk.rows, BooleanBuffer::count_set_bits);
         let decoded = if indices.is_empty() || rows == 0 {
@@ -124,7 +138,7 @@ impl ColumnReader {
         } else {
             decoder.read(chunk.index, &indices, keep)?
         };
-        Ok(Self { file, decoded, supplies, indices, done: 0, rows })
+        Ok(Self { file, decoded, wanted, supplies, indices, done: 0, rows })
     }
 
     /// The next batch's columns and its number of rows.
@@ -144,7 +158,8 @@ impl ColumnReader {
             );
         }
         let Some(batch) = batch else { return Ok(None) };
-        let columns = self.file.partition.projection.columns.iter().zip(&self.supplies);
+        let all = &self.file.partition.projection.columns;
+        let columns = self.wanted.iter().map(|index| &all[*index]).zip(&self.supplies);
         let columns = columns.map(|((column, _), supply)| match supply {
             Supply::File(index) => {
                 let index = self.indices.partition_point(|other| other < index);

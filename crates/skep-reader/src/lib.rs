@@ -32,6 +32,7 @@ pub mod plain;
 mod plan;
 mod positions;
 mod projection;
+mod sift;
 mod split;
 mod stored_file;
 mod widen;

@@ -72,6 +72,11 @@ impl Projection {
         Arc::new(Schema::new(ids.into_iter().chain(columns).collect::<Vec<_>>()))
     }
 
+    /// How many of `columns` are returned. They come first.
+    pub(crate) fn returned_columns(&self) -> usize {
+        self.returned.iter().max().map_or(0, |last| last + 1)
+    }
+
     /// The needed columns that come from files, each with its position among the table's.
     pub(crate) fn data_columns(&self) -> impl Iterator<Item = (&Column, usize)> {
         self.columns.iter().filter_map(|(column, origin)| match origin {
@@ -141,7 +146,7 @@ impl ColumnRange {
     }
 }
 
-fn checked(verdicts: BooleanArray, expected: usize) -> Result<BooleanArray> {
+pub(crate) fn checked(verdicts: BooleanArray, expected: usize) -> Result<BooleanArray> {
     if verdicts.len() != expected {
         bail!(Invalid, "a filter gave {} answers where {expected} were asked for", verdicts.len());
     }
@@ -164,7 +169,7 @@ impl Assembler {
         }
     }
 
-    /// `columns` has an array for each of the projection's.
+    /// `columns` has an array for each of the projection's, or with no filter for the returned ones.
     pub(crate) fn assemble(
         &self,
         columns: &[ArrayRef],

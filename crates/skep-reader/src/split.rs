@@ -18,6 +18,7 @@ use crate::filter::{ColumnRange, Filter};
 use crate::merge::EventMerge;
 use crate::plain::CsvSplit;
 use crate::projection::Assembler;
+use crate::sift;
 use crate::stored_file::both;
 
 /// Batches, decoded as they are asked for.
@@ -206,16 +207,19 @@ impl Chunk {
             self.file.check_write_ids.then(|| of_valid_writes(&ids, &partition.write_ids));
         let survivors = touched.then(|| deleted.survivors(&ids)).flatten();
         let keep = self.shown(both(both(survivors, visible), self.undeleted()?));
-        let kept_ids = partition.projection.row_ids.then(|| match &keep {
-            Some(keep) => {
-                ids.iter().zip(keep).filter_map(|(id, kept)| kept.then_some(id)).collect()
+        let projection = &partition.projection;
+        let (keep, wanted, filter) = match &context.filter {
+            Some(filter) if sift::pays(projection, &**filter, self.rows) => {
+                let matching = sift::matching(self, decoder, keep, &**filter)?;
+                (Some(matching), projection.returned_columns(), None)
             }
-            None => ids.iter().collect(),
-        });
+            filter => (keep, projection.columns.len(), filter.clone()),
+        };
+        let kept_ids = projection.row_ids.then(|| ids.to_columns(keep.as_ref()));
         let mut reader = ChunkReader {
-            columns: ColumnReader::new(self, decoder, keep).map_err(blame)?,
+            columns: ColumnReader::of(self, decoder, keep, (0..wanted).collect()).map_err(blame)?,
             ids: kept_ids,
-            assembler: Assembler::new(partition.projection.clone(), context.filter.clone()),
+            assembler: Assembler::new(projection.clone(), filter),
             done: 0,
         };
         Ok(Box::new(std::iter::from_fn(move || reader.next_batch().transpose())))

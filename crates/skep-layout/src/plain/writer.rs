@@ -59,7 +59,10 @@ impl PlainFileWriter {
         } else {
             let out = ChecksumWriter::create(&*storage, path)?;
             file = created();
-            sink = Sink::Columns(encoder(out, &table, false)?, Chunker::default());
+            sink = Sink::Columns(
+                encoder(out, &table, false, &Default::default())?,
+                Chunker::default(),
+            );
         }
         Ok(Self { sink: Some(sink), table, rows: 0, file })
     }

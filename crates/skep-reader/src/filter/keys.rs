@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ahash::RandomState;
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, Rows, SortField};
 use parking_lot::Mutex;
 use skep_core::{Result, bail};
 use skep_layout::conform;
 
+use super::sieve::Sieve;
 use super::value::{comparable, normalised};
 use super::{Bounds, Filter};
 
@@ -65,6 +67,7 @@ pub struct KeyIndex {
     converter: RowConverter,
     rows: HashMap<Box<[u8]>, usize, RandomState>,
     columns: Vec<SortedColumn>,
+    sieve: Option<Sieve>,
 }
 
 /// One key column's values in order, to find whether any lies within a file's bounds.
@@ -106,7 +109,7 @@ impl KeyIndex {
             Ok(SortedColumn { converter, values, order })
         });
         let columns = columns.collect::<Result<_>>()?;
-        Ok(Self { names, converter, rows, columns })
+        Ok(Self { names, converter, rows, columns, sieve: Sieve::of(keys) })
     }
 
     /// For each row of `keys`, the source row that has its key.
@@ -140,7 +143,18 @@ impl Filter for KeyIndex {
     }
 
     fn mask(&self, rows: &RecordBatch) -> Result<BooleanArray> {
-        Ok(self.find(rows.columns())?.iter().map(Option::is_some).collect::<Vec<_>>().into())
+        let Some(passed) = self.sieve.as_ref().and_then(|sieve| sieve.pass(rows.columns())) else {
+            return Ok(
+                Vec::from_iter(self.find(rows.columns())?.iter().map(Option::is_some)).into()
+            );
+        };
+        let candidates = filter_record_batch(rows, &passed.clone().into())?;
+        let mut matches = BooleanBufferBuilder::new(rows.num_rows());
+        matches.append_n(rows.num_rows(), false);
+        for (row, found) in passed.set_indices().zip(self.find(candidates.columns())?) {
+            matches.set_bit(row, found.is_some());
+        }
+        Ok(matches.finish().into())
     }
 
     fn prune(&self, bounds: &Bounds) -> Result<Option<BooleanArray>> {

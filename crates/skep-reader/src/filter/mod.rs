@@ -2,6 +2,7 @@
 
 mod keys;
 mod ready;
+mod sieve;
 mod value;
 
 use std::sync::Arc;
@@ -27,6 +28,12 @@ pub trait Filter: Send + Sync {
     fn prune(&self, _bounds: &Bounds) -> Result<Option<BooleanArray>> {
         Ok(None)
     }
+
+    /// Whether its mask lets every row through.
+    #[doc(hidden)]
+    fn only_prunes(&self) -> bool {
+        false
+    }
 }
 
 impl<F: Filter + ?Sized> Filter for Arc<F> {
@@ -40,6 +47,10 @@ impl<F: Filter + ?Sized> Filter for Arc<F> {
 
     fn prune(&self, bounds: &Bounds) -> Result<Option<BooleanArray>> {
         (**self).prune(bounds)
+    }
+
+    fn only_prunes(&self) -> bool {
+        (**self).only_prunes()
     }
 }
 

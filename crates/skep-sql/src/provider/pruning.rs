@@ -88,6 +88,10 @@ impl Filter for Pruner {
         Ok(BooleanBuffer::new_set(rows.num_rows()).into())
     }
 
+    fn only_prunes(&self) -> bool {
+        true
+    }
+
     fn prune(&self, bounds: &Bounds) -> Result<Option<BooleanArray>> {
         let statistics = Known { schema: &self.schema, bounds };
         let exact = self.exact.iter().filter_map(|test| self.test_exactly(&**test, bounds));

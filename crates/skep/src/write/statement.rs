@@ -78,7 +78,8 @@ impl<'t> Statement<'t> {
             table.clone(),
             txn.connection().dir.owned_table(id, &table.location)?,
             None,
-        );
+        )
+        .with_threads(txn.connection().options.threads);
         txn.is_doomed = true;
         let (counts, guard, replaces_table, tasks, deleted, inserters) = Default::default();
         let mut statement = Statement {
