@@ -50,6 +50,10 @@ impl Deletes {
         Self { files, progress, loading, loaded }
     }
 
+    pub(crate) fn has_files_of(&self, other: &Self) -> bool {
+        self.files.iter().map(StoredFile::path).eq(other.files.iter().map(StoredFile::path))
+    }
+
     /// The rows that a valid write deleted.
     pub(crate) fn rows(
         &self,

@@ -69,7 +69,10 @@ impl Split {
         let mut last: Option<Arc<FileScan>> = None;
         for split in splits {
             let Piece::Chunk(Chunk { file, .. }) = &mut split.0 else { continue };
-            if let Some(last) = last.filter(|last| last.partition.path == file.partition.path) {
+            if let Some(last) = last
+                && last.partition.path == file.partition.path
+                && last.partition.deletes.has_files_of(&file.partition.deletes)
+            {
                 if last.file.path() == file.file.path() {
                     *file = last;
                 } else if let Some(file) = Arc::get_mut(file) {
