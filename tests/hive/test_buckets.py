@@ -1,17 +1,20 @@
 """Skep puts each row in the bucket that Hive does."""
 
+from functools import partial
+
 import pytest
 import values
 from program import SkepError
+from tables import ROW_BY_ROW
 
 UNHASHABLE = {"price", "huge", "moment", "lookup", "record", "deep"}
 
 
-def buckets_of_rows(sql, name, key, count, version):
+def buckets_of_rows(sql, name, key, count, version, rows=None):
     sql(f"""CREATE TABLE {name} ({values.definitions(key)})
         CLUSTERED BY ({", ".join(f"`{column}`" for column in key)}) INTO {count} BUCKETS
         STORED AS ORC TBLPROPERTIES ('transactional'='true', 'bucketing_version'='{version}')""")
-    sql(f"INSERT INTO {name} {values.select(key)}")
+    sql(f"INSERT INTO {name} {rows or values.select(key)}")
     return [row_id["bucketid"] >> 16 & 0xFFF for _, row_id in sorted(sql(f"SELECT id, ROW__ID FROM {name}"))]
 
 
@@ -22,14 +25,18 @@ def test_every_key_type(hive, db, skep, version, function):
     values.create_source(hive.sql)
 
     # Hive starts a task for each bucket, so here its function stands in for its writer.
-    hive.sql(f"CREATE TABLE typed ({values.definitions(keys)}) STORED AS ORC")
+    properties = f"('bucketing_version'='{version}')"
+    hive.sql(f"CREATE TABLE typed ({values.definitions(keys)}) STORED AS ORC TBLPROPERTIES {properties}")
     hive.sql(f"INSERT INTO typed {values.select(keys)}")
     rows = sorted(hive.sql(f"SELECT id, {', '.join(f'{function}(`{key}`)' for key in keys)} FROM typed"))
     for column, key in enumerate(keys, start=1):
         expected = [(row[column] & 0x7FFFFFFF) % 4093 for row in rows]
         assert buckets_of_rows(skep.sql, f"by_{key}", [key], 4093, version) == expected, key
 
-    assert buckets_of_rows(skep.sql, "t", keys, 7, version) == buckets_of_rows(hive.sql, "t", keys, 7, version)
+    # Hive 3.1 on MapReduce hashes by version 1 in a vectorized insert, whatever the table says.
+    sql = partial(hive.sql, settings=ROW_BY_ROW) if hive.release == "3.1.3" else hive.sql
+    theirs = buckets_of_rows(sql, "t", keys, 7, version, "SELECT * FROM typed")
+    assert buckets_of_rows(skep.sql, "t", keys, 7, version) == theirs
 
 
 def test_binary_is_refused_where_hive_itself_puts_one_value_in_several_buckets(hive, db, skep):
