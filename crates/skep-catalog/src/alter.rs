@@ -27,6 +27,7 @@ pub fn add_columns(table: &TableDef, fields: &[Field]) -> Result<TableDef> {
             .columns
             .insert(end + offset, Column::from_field(field, &mut altered.next_column_id)?);
     }
+    altered.mapping = table.mapping.as_ref().map(|it| it.extended(&altered.columns).into());
     check_columns(&altered).map(|()| altered)
 }
 

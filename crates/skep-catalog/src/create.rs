@@ -84,7 +84,22 @@ pub fn define_replacement(old: &TableDef, schema: &Schema, spec: &TableSpec) -> 
         );
     }
     new.uncommitted_at_adoption.clone_from(&old.uncommitted_at_adoption);
+    let new = keeping_log_of(old, new)?;
     Ok(TableDef { id: old.id, location: old.location.clone(), ownership: old.ownership, ..new })
+}
+
+/// A definition with new columns, which goes on with the Delta log that `old` adopted, if it did.
+pub(crate) fn keeping_log_of(old: &TableDef, new: TableDef) -> Result<TableDef> {
+    if old.mapping.is_some() && !new.is_delta && !old.settings()?.cleans_adopted {
+        bail!(
+            Invalid,
+            "that would remove the Delta log that {} adopted; say USING delta, or first set \
+             'skep.clean.adopted'='true'",
+            old.name
+        );
+    }
+    let mapping = old.mapping.as_ref().filter(|_| new.is_delta);
+    Ok(TableDef { mapping: mapping.map(|it| it.renewed(&new.columns).into()), ..new })
 }
 
 /// A checked definition of a view whose query gives these columns.

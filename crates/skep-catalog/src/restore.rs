@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use skep_core::{Bucketing, Column, Result, TableDef, fold_case};
 
-use crate::create::check_properties;
+use crate::create::{check_properties, keeping_log_of};
 
 /// Properties that say what may be removed. An old value must not come back unasked.
 const KEPT_PROPERTIES: [&str; 3] =
@@ -36,7 +36,8 @@ pub fn define_restored(table: &TableDef, old: &TableDef) -> Result<Option<TableD
         properties,
         ..renumbered(old, table.next_column_id)?
     };
-    check_properties(&restored).map(|()| Some(restored))
+    check_properties(&restored)?;
+    keeping_log_of(table, restored).map(Some)
 }
 
 fn renumbered(table: &TableDef, first_id: u32) -> Result<TableDef> {

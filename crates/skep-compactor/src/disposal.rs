@@ -117,7 +117,9 @@ fn purge_dirs(
 ) -> Result<()> {
     let (location, dir) = (&garbage.site.location, warehouse.table(&garbage.site.location));
     warehouse.set_manifest(location, None)?;
-    if manifest.table.is_delta {
+    // An adopted log is one of the files that the table found.
+    if manifest.table.is_delta && (manifest.table.mapping.is_none() || garbage.site.cleans_adopted)
+    {
         dir.remove("", DELTA_DIRS.map(String::from))?;
     }
     remove_dirs(&dir, garbage)?;

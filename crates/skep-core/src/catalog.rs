@@ -7,7 +7,10 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, PartitionPath, Result, Settings, TableId, WriteId, bail, error, schema_of};
+use crate::{
+    Column, ColumnMapping, PartitionPath, Result, Settings, TableId, WriteId, bail, error,
+    schema_of,
+};
 
 /// The form in which names are compared. They keep their spelling everywhere else.
 pub fn fold_case(name: &str) -> String {
@@ -170,6 +173,8 @@ pub struct TableDef {
     pub comment: Option<String>,
     /// Whether it was created `USING delta`.
     pub is_delta: bool,
+    /// Set if another writer began its Delta log.
+    pub mapping: Option<Arc<ColumnMapping>>,
     /// How a plain table's files are spelt, such as a CSV file's delimiter. Keys are in lower case.
     pub options: BTreeMap<String, String>,
     /// The partitions of a plain table that were dropped, and whose files are therefore not read.
@@ -202,6 +207,7 @@ impl TableDef {
             properties: BTreeMap::new(),
             comment: None,
             is_delta: false,
+            mapping: None,
             options: BTreeMap::new(),
             dropped_partitions: BTreeSet::new(),
             view: None,

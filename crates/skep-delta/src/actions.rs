@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use skep_core::{Millis, Result, error};
 
@@ -98,6 +98,11 @@ pub(crate) struct Descriptor {
 }
 
 impl Add {
+    /// Its path within the table's directory. Writers differ in what they escape.
+    pub(crate) fn file(&self) -> String {
+        percent_decode_str(&self.path).decode_utf8_lossy().into()
+    }
+
     pub(crate) fn removal(self, now: Millis, data_change: bool) -> Remove {
         Remove {
             path: self.path,

@@ -27,15 +27,20 @@ pub fn check_log(dir: &TableDir) -> Result<Option<Error>> {
 
 /// Where a log may have statistics and paths of files that it no longer lists.
 pub struct Remains {
-    /// The number of its versions before the last.
+    /// The number of Skep's versions before the last.
     pub earlier_versions: usize,
+    /// The number of those from before it was adopted.
+    pub adopted_versions: usize,
     /// What other programs have put there and Skep does not remove, since it belongs to no version.
     pub strangers: Vec<String>,
 }
 
 /// What trimming has left in the log in this directory.
 pub fn remains_in_log(dir: &TableDir) -> Result<Remains> {
-    let versions = Log { dir: dir.clone() }.versions()?;
+    let log = Log { dir: dir.clone() };
+    let versions = log.versions()?;
+    let last = versions.entries.last().map(|last| log.entry(*last)).transpose()?;
+    let first_own = last.and_then(|last| last.info.skep_adopted_at).unwrap_or(0);
     let mut strangers = Vec::new();
     for file in &versions.strangers {
         let path = dir.path_of(file);
@@ -44,7 +49,11 @@ pub fn remains_in_log(dir: &TableDir) -> Result<Remains> {
             strangers.push(path);
         }
     }
-    Ok(Remains { earlier_versions: versions.entries.len().saturating_sub(1), strangers })
+    Ok(Remains {
+        earlier_versions: versions.entries.range(first_own..).count().saturating_sub(1),
+        adopted_versions: versions.entries.range(..first_own).count(),
+        strangers,
+    })
 }
 
 fn is_still_there(before: &[String], now: &[String]) -> bool {
@@ -59,8 +68,10 @@ impl Log {
             bail!(Damaged, "{path} names no checkpoint that is there; remove it");
         }
         for vector in state.files.values().filter_map(|add| add.deletion_vector.as_ref()) {
-            if vector.read(self)?.is_none() {
-                let file = vector.file().unwrap_or(DELTA_LOG_DIR.into());
+            // Only the entry of an adoption has others than Skep's, and they were read then.
+            if let Some(file) = vector.file()
+                && vector.read(self)?.is_none()
+            {
                 return Err(self.damaged(&file, "a deletion vector is missing or altered"));
             }
         }

@@ -31,7 +31,7 @@ pub(crate) struct PartitionNote {
 /// What the log lists in the partitions to be compared.
 #[derive(Clone, Default)]
 pub(crate) struct Listed {
-    /// By path.
+    /// By [`Add::file`].
     pub(crate) files: BTreeMap<String, Add>,
     /// The directories that it is known to be right about, as far as the deletes among them go.
     pub(crate) dirs: BTreeMap<PartitionPath, BTreeSet<DirName>>,
@@ -129,7 +129,7 @@ impl Comparison<'_> {
         for dir in data {
             let (is_new, listed_before) = (!known.contains(&dir.name), note.files.len());
             for file in dir.files.iter().map(|entry| DataFile { partition: path, dir, entry }) {
-                let listed = self.listed.files.remove(&uri_of(file.place().path()));
+                let listed = self.listed.files.remove(file.place().path());
                 let is_hit = file.may_hold_any(&newly_deleted);
                 if !is_new && !is_hit {
                     note.files.extend(listed);
@@ -148,6 +148,11 @@ impl Comparison<'_> {
                     };
                     deleted = self.positions(all, file)?;
                 }
+                if let Some(hidden) =
+                    file.entry.adopted.as_ref().and_then(|it| it.hidden.positions())
+                {
+                    deleted |= hidden;
+                }
                 if deleted.len() == file.rows() {
                     self.found.removed.extend(listed);
                     continue;
@@ -155,7 +160,7 @@ impl Comparison<'_> {
                 if is_new {
                     self.check_columns(file)?;
                 }
-                let last_delete = deletes.last().map(|dir| dir.name);
+                let last_delete = deletes.last().map_or(dir.name, |dir| dir.name);
                 let vector = self.vector(file, deleted, listed.as_ref(), last_delete)?;
                 note.files.push(self.list(file, vector, listed)?);
             }
@@ -209,9 +214,9 @@ impl Comparison<'_> {
         file: DataFile,
         deleted: RoaringTreemap,
         listed: Option<&Add>,
-        last_delete: Option<DirName>,
+        last_delete: DirName,
     ) -> Result<Option<Descriptor>> {
-        let (count, Some(last_delete)) = (deleted.len(), last_delete) else { return Ok(None) };
+        let count = deleted.len();
         if count == 0 {
             return Ok(None);
         }
@@ -237,7 +242,9 @@ impl Comparison<'_> {
         listed: Option<Add>,
     ) -> Result<Add> {
         let mut add = Add {
-            path: uri_of(file.place().path()),
+            path: listed
+                .as_ref()
+                .map_or_else(|| uri_of(file.place().path()), |old| old.path.clone()),
             partition_values: self.table.partition_values(file.partition)?,
             size: file.entry.checksums.size,
             modification_time: listed.as_ref().map_or(self.now, |old| old.modification_time),

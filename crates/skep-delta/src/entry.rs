@@ -25,6 +25,9 @@ pub(crate) struct CommitInfo {
     engine_info: String,
     /// The table's own version, which this one shows.
     skep_version: u64,
+    /// Skep's first version, if those before it are another writer's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) skep_adopted_at: Option<u64>,
     /// Of the files, the protocol and the metadata. Without it, only Skep's own checkpoint is trusted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) skep_fingerprint: Option<Fingerprint>,
@@ -41,7 +44,7 @@ impl Entry {
     pub(crate) fn new(
         timestamp: Millis,
         operation: &str,
-        skep_version: u64,
+        (skep_version, skep_adopted_at): (u64, Option<u64>),
         fingerprint: Fingerprint,
         body: String,
     ) -> Result<Self> {
@@ -51,6 +54,7 @@ impl Entry {
             operation_parameters: BTreeMap::new(),
             engine_info: concat!("Skep/", env!("CARGO_PKG_VERSION")).into(),
             skep_version,
+            skep_adopted_at,
             skep_fingerprint: Some(fingerprint),
             skep_checksum: 0,
         };

@@ -19,7 +19,8 @@
 //! **Some snapshots cannot be shown**: one with deleted rows if deletion vectors are off, and one with
 //! files from before a column was widened. The log then stays where it is and waits for compactions.
 //!
-//! Other writers' tables are read through [`ForeignVersion`].
+//! Other writers' tables are read through [`ForeignVersion`]. The log of one that is adopted goes on
+//! from the entry that its [`Takeover`] writes.
 
 mod actions;
 mod background;
@@ -42,5 +43,5 @@ mod versions;
 
 pub use background::Background;
 pub use check::{Remains, check_log, check_no_other_writer, remains_in_log};
-pub use foreign::{ForeignCommit, ForeignFile, ForeignVersion};
+pub use foreign::{ForeignCommit, ForeignFile, ForeignVersion, Takeover};
 pub use publisher::{Chore, Outcome, Publisher, Waiting};

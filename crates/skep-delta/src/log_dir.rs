@@ -107,8 +107,14 @@ impl Log {
 
     /// Puts a file other than an entry in the place of any that is there, whole and durably.
     pub(crate) fn replace(&self, file: &str, bytes: &[u8]) -> Result<()> {
+        self.remove_hadoop_checksum(file)?;
         self.dir.storage().rename(&self.draft(bytes)?, &self.dir.path_of(file))?;
         self.sync(DELTA_LOG_DIR)
+    }
+
+    /// Spark leaves one beside each file that it writes on a local disk, and refuses a successor by it.
+    pub(crate) fn remove_hadoop_checksum(&self, file: &str) -> Result<()> {
+        self.remove(&format!("{}.crc", file.replacen('/', "/.", 1)))
     }
 
     /// The paths of the files in one of the log's directories.

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use serde_json::{Map, Value, json};
-use skep_core::{Column, DeltaSettings, Millis, Result, Settings, TableDef, Type, fold_case};
+use skep_core::{
+    Column, DeltaSettings, MappingMode, Millis, Result, Settings, TableDef, Type, fold_case,
+};
 use skep_layout::partition;
 use uuid::Uuid;
 
@@ -15,7 +17,7 @@ pub(crate) const LAST_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
 pub(crate) const COLUMN_ID: &str = "delta.columnMapping.id";
 pub(crate) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 pub(crate) const COLUMN_MAPPING: &str = "columnMapping";
-const DELETION_VECTORS: &str = "deletionVectors";
+pub(crate) const DELETION_VECTORS: &str = "deletionVectors";
 const TIMESTAMP_NTZ: &str = "timestampNtz";
 /// The one feature here that concerns only writers. Delta counts NOT NULL under it.
 const INVARIANTS: &str = "invariants";
@@ -26,20 +28,31 @@ pub(crate) struct Presentation<'a> {
     pub(crate) table: &'a TableDef,
     pub(crate) settings: DeltaSettings,
     pub(crate) log_id: Uuid,
-    /// Whether readers find columns by their ids, as Skep does.
+    /// Whether readers find columns by their ids, as Skep does, or by an adopted table's physical names.
     pub(crate) is_mapped: bool,
 }
 
 impl Metadata {
     pub(crate) fn is_mapped(&self) -> bool {
-        self.configuration.contains_key(MAPPING_MODE)
+        self.configuration.get(MAPPING_MODE).is_some_and(|mode| mode != "none")
     }
+}
+
+/// Whether an adopted table's files call a column otherwise than the table does.
+pub(crate) fn has_physical_names(table: &TableDef) -> bool {
+    table.mapping.as_ref().is_some_and(|mapping| {
+        mapping.mode != MappingMode::None
+            || table.columns.iter().any(|column| mapping.name_of(column) != column.name)
+    })
 }
 
 impl Presentation<'_> {
     /// The name under which statistics and partition values go. Once mapped it is one that no file has,
     /// so that a reader which falls back on names cannot take a dropped column for its successor.
     pub(crate) fn physical_name(&self, column: &Column) -> String {
+        if let Some(mapping) = &self.table.mapping {
+            return mapping.name_of(column).into();
+        }
         let id = Uuid::from_u64_pair(self.log_id.as_u64_pair().0, column.id.into());
         if self.is_mapped { format!("col-{id}") } else { column.name.clone() }
     }
@@ -77,7 +90,9 @@ impl Presentation<'_> {
         let writer = needed.max(before.min_writer_version).max(self.settings.min_writer_version);
         // Reader version 2 is that feature by another name.
         features.extend((reader == 2).then(|| COLUMN_MAPPING.into()));
-        let of_readers = features.iter().filter(|name| *name != INVARIANTS).cloned();
+        let of_readers = [COLUMN_MAPPING, DELETION_VECTORS, TIMESTAMP_NTZ].map(String::from);
+        let of_readers = of_readers.into_iter().filter(|name| features.contains(name));
+        let of_readers = of_readers.chain(before.reader_features.iter().flatten().cloned());
         Protocol {
             min_reader_version: reader,
             min_writer_version: writer,
@@ -86,16 +101,21 @@ impl Presentation<'_> {
         }
     }
 
-    pub(crate) fn metadata(&self, protocol: &Protocol, created: Option<Millis>) -> Metadata {
+    pub(crate) fn metadata(
+        &self,
+        protocol: &Protocol,
+        before: Option<&Metadata>,
+        now: Millis,
+    ) -> Metadata {
         let table = self.table;
         Metadata {
-            id: self.log_id.to_string(),
+            id: before.map_or_else(|| self.log_id.to_string(), |it| it.id.clone()),
             name: Some(table.name.table.clone()),
             description: table.comment.clone(),
             format: FileFormat { provider: "parquet".into(), options: BTreeMap::new() },
             schema_string: self.struct_of(&table.columns).to_string(),
             partition_columns: table.partition_columns().map(|it| it.name.clone()).collect(),
-            created_time: created,
+            created_time: before.map_or(Some(now), |it| it.created_time),
             configuration: self.configuration(protocol),
         }
     }
@@ -118,7 +138,8 @@ impl Presentation<'_> {
         }
         if self.is_mapped {
             let last_id = self.table.next_column_id.saturating_sub(1);
-            set(MAPPING_MODE, "id".into());
+            let by_name = self.table.mapping.as_ref().is_some_and(|it| it.mode != MappingMode::Id);
+            set(MAPPING_MODE, if by_name { "name" } else { "id" }.into());
             set(LAST_COLUMN_ID, last_id.to_string());
         }
         properties

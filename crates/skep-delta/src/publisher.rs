@@ -127,11 +127,13 @@ impl Publisher {
         if !dir.exists().map_err(blame)? {
             return Ok(Outcome::Barred(dir.missing_table(&table.name)));
         }
+        let settings = table.settings()?;
         let round = Round {
             metastore: &self.metastore,
             claim,
             table: &table,
-            settings: table.settings()?.delta,
+            settings: settings.delta,
+            cleans_adopted: settings.cleans_adopted,
             log: Log::for_writing(dir).map_err(blame)?,
         };
         let obstacles = round.run(chore).map_err(blame)?;

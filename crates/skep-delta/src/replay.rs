@@ -77,9 +77,11 @@ impl Log {
         let versions = self.versions()?;
         let Some(last) = versions.last() else { return Ok(None) };
         self.check_tail(&versions)?;
-        let (first, mut state) = match versions.checkpoints.last() {
+        // Skep's first entry needs nothing from before it.
+        let start = self.entry(last)?.info.skep_adopted_at.unwrap_or(0);
+        let (first, mut state) = match versions.checkpoints.range(start..).next_back() {
             Some(&version) => (version + 1, self.checkpoint(version)?),
-            None => (0, State::default()),
+            None => (start, State::default()),
         };
         for version in first..=last {
             let actions = from_lines(&self.entry(version)?.body);

@@ -16,9 +16,11 @@ use crate::actions::{Add, Fingerprint, Metadata, Protocol, actions, to_json, to_
 use crate::difference::{Comparison, Difference, Listed, Obstacle, PartitionNote};
 use crate::entry::Entry;
 use crate::log_dir::{LAST_CHECKPOINT, Log, checkpoint_file, entry_file};
-use crate::metadata::Presentation;
+use crate::metadata::{Presentation, has_physical_names};
 use crate::tail::MOST_LISTED;
+use crate::trim::Bounds;
 use crate::vectors::VectorFile;
+use crate::versions::Extra;
 use crate::{Chore, checkpoint};
 
 /// Delta's own default.
@@ -44,6 +46,8 @@ struct Head {
     next_checkpoint: u64,
     /// Whether the log was too long to list for each version, when it was last trimmed.
     is_long: bool,
+    /// Skep's first version, if those before it are another writer's.
+    adopted_at: Option<u64>,
 }
 
 /// The log's last version, and the part of the table that is compared with it.
@@ -59,6 +63,7 @@ pub(crate) struct Round<'a> {
     pub(crate) claim: &'a LogClaim,
     pub(crate) table: &'a TableDef,
     pub(crate) settings: DeltaSettings,
+    pub(crate) cleans_adopted: bool,
     pub(crate) log: Log,
 }
 
@@ -78,7 +83,7 @@ impl Round<'_> {
             table: self.table,
             settings: self.settings,
             log_id: metadata.and_then(|it| it.id.parse().ok()).unwrap_or_else(Uuid::new_v4),
-            is_mapped: metadata.is_some_and(Metadata::is_mapped),
+            is_mapped: metadata.is_some_and(Metadata::is_mapped) || has_physical_names(self.table),
         };
         let (mut found, mut vectors) = self.compare(table, &footing)?;
         if found.needs_mapping && !table.is_mapped && found.obstacles.is_empty() {
@@ -132,7 +137,7 @@ impl Round<'_> {
         let (notes, mut listed) = (&self.claim.notes.partitions, Listed::default());
         for (path, note) in notes.iter().filter_map(|(path, note)| Some((path, note.as_ref()?))) {
             let Ok(note) = serde_json::from_str::<PartitionNote>(note) else { return Ok(None) };
-            listed.files.extend(note.files.into_iter().map(|add| (add.path.clone(), add)));
+            listed.files.extend(note.files.into_iter().map(|add| (add.file(), add)));
             listed.dirs.insert(path.clone(), note.dirs);
         }
         let changed = Some(notes.keys().cloned().collect());
@@ -151,18 +156,21 @@ impl Round<'_> {
         };
         // Its writer may have been stopped before it could sync.
         self.log.sync(DELTA_LOG_DIR)?;
-        footing.listed.files = state.files;
+        footing.listed.files = state.files.into_values().map(|add| (add.file(), add)).collect();
+        let last = self.log.entry(version)?.info;
+        let adopted = (last.skep_adopted_at == Some(version)).then_some(0);
         footing.head = Some(Head {
             version,
-            checksum: self.log.entry(version)?.info.skep_checksum,
+            checksum: last.skep_checksum,
             protocol,
             metadata,
-            table_version: noted.and_then(|head| head.table_version),
+            table_version: noted.map_or(adopted, |head| head.table_version),
             columns: Vec::new(),
             files: Fingerprint::of(footing.listed.files.values())?,
             // Or in the middle of a checkpoint.
             next_checkpoint: noted.map_or(version, |head| head.next_checkpoint),
             is_long: false,
+            adopted_at: last.skep_adopted_at,
         });
         Ok(footing)
     }
@@ -191,7 +199,6 @@ impl Round<'_> {
         let (old, now) = (footing.head.as_ref(), self.claim.now);
         let before = old.map(|head| head.protocol.clone()).unwrap_or_default();
         let protocol = table.protocol(&before, !vectors.is_empty());
-        let created = old.map_or(Some(now), |head| head.metadata.created_time);
         let files = old.map(|head| head.files).unwrap_or_default().replacing(
             Fingerprint::of(footing.listed.files.values())?,
             Fingerprint::of(found.notes.values().flat_map(|note| &note.files))?,
@@ -199,13 +206,14 @@ impl Round<'_> {
         let mut head = Head {
             version: old.map_or(0, |head| head.version),
             checksum: old.map_or(0, |head| head.checksum),
-            metadata: table.metadata(&protocol, created),
+            metadata: table.metadata(&protocol, old.map(|head| &head.metadata), now),
             protocol,
             table_version: Some(footing.snapshot.version),
             columns: self.table.columns.clone(),
             files,
             next_checkpoint: old.map_or(CHECKPOINT_INTERVAL, |head| head.next_checkpoint),
             is_long: old.is_some_and(|head| head.is_long),
+            adopted_at: old.and_then(|head| head.adopted_at),
         };
         // Compactions make no version of the table.
         let data_change = old.is_none_or(|old| old.table_version != head.table_version);
@@ -243,8 +251,8 @@ impl Round<'_> {
 
     fn append(&self, head: &mut Head, version: u64, operation: &str, body: String) -> Result<()> {
         let fingerprint = head.files.with(&(&head.protocol, &head.metadata))?;
-        let table_version = head.table_version.unwrap_or(0);
-        let entry = Entry::new(self.claim.now, operation, table_version, fingerprint, body)?;
+        let place = (head.table_version.unwrap_or(0), head.adopted_at);
+        let entry = Entry::new(self.claim.now, operation, place, fingerprint, body)?;
         self.log.append(version, &entry)?;
         (head.version, head.checksum) = (version, entry.info.skep_checksum);
         Ok(())
@@ -270,9 +278,15 @@ impl Round<'_> {
             self.log.replay()?;
         }
         if is_due || chore != Chore::Follow {
-            head.is_long = self.log.trim(retention, self.claim.now)? > MOST_LISTED;
+            head.is_long =
+                self.log.trim(self.bounds(head), retention, self.claim.now)? > MOST_LISTED;
         }
         Ok(())
+    }
+
+    fn bounds(&self, head: &Head) -> Bounds {
+        let first_own = head.adopted_at.unwrap_or(0);
+        Bounds { first_own, first_removable: if self.cleans_adopted { 0 } else { first_own } }
     }
 
     /// If even the last version is older than the retention, adds an empty one and says so. An entry
@@ -280,7 +294,10 @@ impl Round<'_> {
     fn seal(&self, head: &mut Head, retention: Millis) -> Result<bool> {
         let last = self.log.entry(head.version)?.info;
         let is_old = self.claim.now.saturating_sub(last.timestamp) >= retention;
-        if is_old && (last.operation != VACUUM || !self.log.versions()?.extras.is_empty()) {
+        let is_removable = |it: &Extra| *it.covers.start() >= self.bounds(head).first_removable;
+        if is_old
+            && (last.operation != VACUUM || self.log.versions()?.extras.iter().any(is_removable))
+        {
             self.append(head, head.version + 1, VACUUM, String::new())?;
         }
         Ok(is_old)

@@ -44,6 +44,7 @@ impl Log {
 
     /// Without it, readers find the checkpoints by listing.
     pub(crate) fn remove_pointer(&self) -> Result<()> {
+        self.remove_hadoop_checksum(LAST_CHECKPOINT)?;
         self.remove(LAST_CHECKPOINT)?;
         self.sync(DELTA_LOG_DIR)
     }

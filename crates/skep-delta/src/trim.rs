@@ -10,13 +10,21 @@ use crate::log_dir::{Log, checkpoint_file, entry_file};
 use crate::tail::Pointer;
 use crate::vectors::version_of;
 
+/// Where another writer's versions end. Both are 0 in a log that Skep began.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    pub(crate) first_own: u64,
+    pub(crate) first_removable: u64,
+}
+
 impl Log {
     /// Removes all that comes before the newest checkpoint whose version is `retention` old, also what
     /// other programs have made of it. Returns the number of entries that stay.
-    pub(crate) fn trim(&self, retention: Millis, now: Millis) -> Result<usize> {
+    pub(crate) fn trim(&self, bounds: Bounds, retention: Millis, now: Millis) -> Result<usize> {
         let (versions, mut first_kept) = (self.versions()?, None);
         // One without its entry is left from a trimming that was stopped.
-        for &version in versions.checkpoints.intersection(&versions.entries) {
+        let whole = versions.checkpoints.intersection(&versions.entries);
+        for &version in whole.filter(|version| **version >= bounds.first_own) {
             if now.saturating_sub(self.entry(version)?.info.timestamp) < retention {
                 break;
             }
@@ -30,10 +38,11 @@ impl Log {
         if matches!(self.pointer()?, Pointer::To(version) if version < first_kept) {
             self.remove_pointer()?;
         }
-        let mut extras = versions.extras.iter().filter(|it| *it.covers.start() < first_kept);
+        let expired = bounds.first_removable..first_kept;
+        let mut extras = versions.extras.iter().filter(|it| expired.contains(it.covers.start()));
         extras.try_for_each(|extra| self.remove(&extra.file))?;
-        let checkpoints = versions.checkpoints.range(..first_kept).copied().map(checkpoint_file);
-        let entries = versions.entries.range(..first_kept).copied().map(entry_file);
+        let checkpoints = versions.checkpoints.range(expired.clone()).copied().map(checkpoint_file);
+        let entries = versions.entries.range(expired.clone()).copied().map(entry_file);
         checkpoints.chain(entries).try_for_each(|file| self.remove(&file))?;
         self.remove_draft()?;
         self.sync(DELTA_LOG_DIR)?;
@@ -43,6 +52,6 @@ impl Log {
             version_of(file).is_some_and(|version| version <= first_kept) && !in_use.contains(file)
         });
         vectors.iter().try_for_each(|file| self.remove(file))?;
-        Ok(versions.entries.range(first_kept..).count())
+        Ok(versions.entries.len() - versions.entries.range(expired).count())
     }
 }

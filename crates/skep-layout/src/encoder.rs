@@ -106,7 +106,11 @@ impl ParquetEncoder {
             let field_id = |column: &Column| {
                 HashMap::from([(PARQUET_FIELD_ID_META_KEY.into(), column.id.to_string())])
             };
-            table.data_columns().map(|column| column.field_with(&field_id)).collect()
+            let field = |column: &Column| match &table.mapping {
+                Some(mapping) => mapping.physical(column).field_with(&field_id),
+                None => column.field_with(&field_id),
+            };
+            table.data_columns().map(field).collect()
         };
         let options = ArrowWriterOptions::new()
             .with_properties(properties.build())

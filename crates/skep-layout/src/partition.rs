@@ -81,13 +81,22 @@ pub fn levels_below(columns: &[String], path: &str) -> Option<usize> {
 pub fn path_of(columns: &[Column], values: &[ArrayRef], row: usize) -> Result<PartitionPath> {
     let names = columns.iter().zip(values).map(|(column, values)| {
         let name = name_of(column, values, row)?;
-        if name.len() > MAX_NAME_BYTES {
-            let length = name.len();
-            bail!(Invalid, "a value of '{}' needs a directory name of {length} bytes; the limit is {MAX_NAME_BYTES}", column.name);
-        }
-        Ok(name)
+        check_length(column, &name).map(|()| name)
     });
     Ok(names.collect::<Result<Vec<_>>>()?.join("/"))
+}
+
+/// Refuses a level of a partition's path that no directory could have as its name.
+pub fn check_length(column: &Column, name: &str) -> Result<()> {
+    if name.len() > MAX_NAME_BYTES {
+        bail!(
+            Invalid,
+            "a value of '{}' needs a directory name of {} bytes; the limit is {MAX_NAME_BYTES}",
+            column.name,
+            name.len()
+        );
+    }
+    Ok(())
 }
 
 /// One level of a partition's path, even if it is too long for a directory.

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use roaring::RoaringTreemap;
 use skep_core::{
-    Column, ColumnBounds, ColumnMapping, ErrorKind, PartitionPath, Result, Storage, TableDef,
-    ValidWriteIdList, bail, error,
+    Column, ColumnBounds, ColumnMapping, ErrorKind, HiddenRows, PartitionPath, Result, Storage,
+    TableDef, ValidWriteIdList, bail, error,
 };
 
 use crate::deletes::Deletes;
@@ -71,7 +71,7 @@ pub fn plan_logged_scan(
         });
         let scan = FileScan {
             partition,
-            file: StoredFile::logged(file.path().into(), mapping.clone(), file.size()),
+            file: StoredFile::logged(file.path().into(), mapping.clone(), file.size(), deleted),
             bucket: 0,
             first_id: None,
             write_ids: 0..=0,
@@ -79,9 +79,8 @@ pub fn plan_logged_scan(
             places: None,
             decoder: OnceLock::new(),
         };
-        for chunk in Chunk::all_of(scan, &chunk_rows).filter(|chunk| chunk.rows > 0) {
-            splits.push(Split::of_chunk(chunk.without(&deleted)?));
-        }
+        let chunks = Chunk::all_of(scan, &chunk_rows).filter(|chunk| chunk.rows > 0);
+        splits.extend(chunks.map(Split::of_chunk));
     }
     let context = SplitContext { storage, filter: request.filter.clone() };
     Ok(ScanPlan { schema: projection.schema(), splits, context })
@@ -93,9 +92,9 @@ pub fn survey_logged(
     storage: &dyn Storage,
     mapping: &Arc<ColumnMapping>,
     file: &impl LoggedFile,
-) -> Result<(Vec<u64>, RoaringTreemap)> {
+) -> Result<(Vec<u64>, HiddenRows)> {
     let (path, size) = (file.path(), file.size());
-    let stored = StoredFile::logged(path.into(), mapping.clone(), size);
+    let stored = StoredFile::logged(path.into(), mapping.clone(), size, HiddenRows::default());
     let decoder = stored.open(storage).map_err(|error| match error.kind() {
         ErrorKind::NotFound => {
             error!(Damaged, "{path} is missing; the other writer's VACUUM may have removed it")
@@ -109,5 +108,5 @@ pub fn survey_logged(
     if deleted.max().is_some_and(|last| last >= rows) {
         bail!(Damaged, "{path} has {rows} rows, and its deletion vector names a later one");
     }
-    Ok((chunk_rows, deleted))
+    Ok((chunk_rows, HiddenRows::new(deleted)))
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use skep_core::{
     Column, Result, RowId, RowIdColumns, RowIdRun, RowIdRuns, Storage, ValidWriteIdList, error,
@@ -100,8 +99,6 @@ pub(crate) struct Chunk {
     /// The position of its first row in the file.
     offset: u64,
     pub(crate) rows: usize,
-    /// A serialised bitmap of the positions in the file of those of its rows that a deletion vector has.
-    deleted: Option<Vec<u8>>,
 }
 
 impl Chunk {
@@ -110,42 +107,13 @@ impl Chunk {
         let (file, mut end) = (Arc::new(file), 0);
         chunk_rows.iter().enumerate().map(move |(index, &rows)| {
             end += rows;
-            Self {
-                file: file.clone(),
-                index,
-                offset: end - rows,
-                rows: rows as usize,
-                deleted: None,
-            }
+            Self { file: file.clone(), index, offset: end - rows, rows: rows as usize }
         })
     }
 
     /// Those of the rows in `keep` that its file does not hide. `None` stands for all.
     pub(crate) fn shown(&self, keep: Option<BooleanBuffer>) -> Option<BooleanBuffer> {
         self.file.file.shown(self.offset..self.offset + self.rows as u64, keep)
-    }
-
-    /// The chunk without the rows at these positions of its file.
-    pub(crate) fn without(mut self, positions: &RoaringTreemap) -> Result<Self> {
-        let mut own = RoaringTreemap::new();
-        own.insert_range(self.offset..self.offset + self.rows as u64);
-        own &= positions;
-        if !own.is_empty() {
-            own.serialize_into(self.deleted.insert(Vec::new()))?;
-        }
-        Ok(self)
-    }
-
-    /// The mask that [`without`](Self::without) asked for.
-    fn undeleted(&self) -> Result<Option<BooleanBuffer>> {
-        let Some(bytes) = &self.deleted else { return Ok(None) };
-        let mut keep = BooleanBufferBuilder::new(self.rows);
-        keep.append_n(self.rows, true);
-        let positions = RoaringTreemap::deserialize_from(&bytes[..])?;
-        let rows = positions.iter().filter_map(|position| position.checked_sub(self.offset));
-        rows.filter(|row| *row < self.rows as u64)
-            .for_each(|row| keep.set_bit(row as usize, false));
-        Ok(Some(keep.finish()))
     }
 
     /// Of its file, which is opened once for all its chunks.
@@ -179,7 +147,7 @@ impl Chunk {
         let visible =
             self.file.check_write_ids.then(|| of_valid_writes(&ids, &partition.write_ids));
         let survivors = touched.then(|| deleted.survivors(&ids)).flatten();
-        let keep = self.shown(both(both(survivors, visible), self.undeleted()?));
+        let keep = self.shown(both(survivors, visible));
         let kept_ids = partition.projection.row_ids.then(|| match &keep {
             Some(keep) => {
                 ids.iter().zip(keep).filter_map(|(id, kept)| kept.then_some(id)).collect()

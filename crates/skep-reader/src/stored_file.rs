@@ -6,8 +6,8 @@ use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    AdoptedEncoding, BlockChecksums, Column, ColumnMapping, DirEntry, Error, FileEntry, Format,
-    HiddenRows, ReadFile, Result, Storage, TableDef, TableKind, bail,
+    AdoptedEncoding, BlockChecksums, Column, ColumnMapping, DirEntry, DirKind, Error, FileEntry,
+    Format, HiddenRows, ReadFile, Result, Storage, TableDef, TableKind, bail,
 };
 use skep_layout::{TableDir, conform_plain, conform_stored};
 use skep_storage::open_checked;
@@ -74,17 +74,18 @@ impl StoredFile {
     ) -> Self {
         let (path, checksums) =
             (table_dir.path_of(&file.path(partition, dir.name)), file.checksums.clone());
+        let mapping = table.mapping.clone().filter(|_| dir.name.kind != DirKind::DeleteDelta);
         if let Some(adopted) = &file.adopted {
             let (extent, hidden) =
                 (Extent::Adopted(checksums, adopted.length), adopted.hidden.clone());
-            return Self { path, encoding: adopted.encoding.into(), extent, hidden, mapping: None };
+            return Self { path, encoding: adopted.encoding.into(), extent, hidden, mapping };
         }
         let encoding = match (table.format, table.kind) {
             (Format::Orc, TableKind::FullAcid) => Encoding::OrcEvents,
             (Format::Orc, _) => Encoding::PlainOrc,
             _ => Encoding::Parquet,
         };
-        Self::unmasked(path, encoding, Extent::Committed(checksums))
+        Self { mapping, ..Self::unmasked(path, encoding, Extent::Committed(checksums)) }
     }
 
     fn unmasked(path: String, encoding: Encoding, extent: Extent) -> Self {
@@ -111,8 +112,13 @@ impl StoredFile {
     }
 
     /// A file that another writer's Delta log lists.
-    pub(crate) fn logged(path: String, mapping: Arc<ColumnMapping>, size: u64) -> Self {
-        Self { mapping: Some(mapping), ..Self::plain(path, Format::Parquet, size) }
+    pub(crate) fn logged(
+        path: String,
+        mapping: Arc<ColumnMapping>,
+        size: u64,
+        hidden: HiddenRows,
+    ) -> Self {
+        Self { hidden, mapping: Some(mapping), ..Self::plain(path, Format::Parquet, size) }
     }
 
     /// The file's values in the column's own type.

@@ -38,8 +38,7 @@ impl Connection {
     /// Whether a Delta log is there that no table of Skep's has left.
     pub(crate) fn holds_foreign_log(&self, location: &str) -> Result<bool> {
         let log = join(&self.dir.path_of(location), DELTA_LOG_DIR);
-        Ok(self.dir.storage().exists(&log).unwrap_or(false)
-            && self.manifest_at(location)?.is_none())
+        Ok(self.dir.storage().exists(&log)? && self.manifest_at(location)?.is_none())
     }
 
     /// The table at `location`. Whatever the request says of it must be true.

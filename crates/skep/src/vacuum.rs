@@ -90,10 +90,15 @@ impl Connection {
                 if count == 1 { "version" } else { "versions" }
             )
         });
+        let adopted = (remains.adopted_versions > 0).then(|| {
+            "the Delta log keeps the versions from before its adoption, until 'skep.clean.adopted'='true' \
+             is set"
+                .to_owned()
+        });
         let strangers = remains.strangers.iter().map(|path| {
             format!("{path} is another program's, and may keep statistics and paths of files")
         });
-        Ok(versions.into_iter().chain(strangers).collect())
+        Ok(versions.into_iter().chain(adopted).chain(strangers).collect())
     }
 
     fn clean_patiently(

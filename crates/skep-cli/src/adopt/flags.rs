@@ -13,10 +13,10 @@ Examples:
   skep adopt --database shop --metastore thrift://localhost:9083 --save-plan shop.json
   skep adopt --plan shop.json --map-location hdfs://nn:8020/warehouse=/data
 
-Stop Hive's writers and compactions first. The table is external, and Skep removes none of the files
+Stop the table's writers and compactions first. The table is external, and Skep removes none of the files
 that it finds until 'skep.clean.adopted'='true' is set.";
 
-/// Take over a Hive table, or a folder of ORC or Parquet files, where it lies
+/// Take over a Hive or Delta table, or a folder of ORC or Parquet files, where it lies
 #[derive(Args)]
 #[command(after_help = AFTER_HELP, group = ArgGroup::new("described").args(["metastore", "plan"]))]
 pub(crate) struct Adopt {

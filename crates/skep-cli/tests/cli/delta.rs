@@ -5,6 +5,23 @@ use skep_testkit::Peer;
 use crate::support::*;
 
 #[test]
+fn another_writers_table_is_read_and_then_adopted_under_the_same_name() {
+    let (dir, delta_rs) = (Dir::new(), Peer::delta_rs().unwrap());
+    (0..2).for_each(|_| drop(delta_rs.call("append", &dir.path("t"), &[]).unwrap()));
+    dir.sql("CREATE TABLE t USING delta LOCATION 't'");
+    let refusal = stderr(&dir.run(&["sql", "INSERT INTO t VALUES (1)"]));
+    assert!(refusal.contains("skep adopt DIR --table default.t"), "{refusal}");
+
+    let adopted = dir.run(&["adopt", "t", "--table", "default.t"]);
+    assert!(adopted.status.success(), "{}", stderr(&adopted));
+    dir.sql("INSERT INTO t VALUES (1), (2); DELETE FROM t WHERE n < 2");
+    assert_eq!(delta_rs.rows(&dir.path("t")).unwrap(), ["2"]);
+    let first = delta_rs.call("query", &dir.path("t"), &["SELECT * FROM t", "0"]);
+    assert_eq!(first.unwrap(), ["-1"]);
+    assert!(dir.records(&["verify"], 0).is_empty() && dir.records(&["audit"], 0).is_empty());
+}
+
+#[test]
 fn each_of_many_processes_has_published_its_commit_when_it_exits() {
     let (dir, delta_rs) = (Dir::new(), Peer::delta_rs().unwrap());
     dir.sql("CREATE TABLE t (n INT) USING delta LOCATION 't'");

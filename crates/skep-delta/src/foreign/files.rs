@@ -58,7 +58,7 @@ impl ForeignVersion {
         let stats: Value = stats.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
         let bounds = columns
             .iter()
-            .filter_map(|column| bounds_in(&stats, self.mapping.names.get(&column.id)?, column));
+            .filter_map(|column| bounds_in(&stats, self.mapping.name_of(column), column));
         Ok(ForeignFile {
             version: self,
             partition: self.partition(&add.partition_values).map_err(|why| why.context(&path))?,
@@ -74,7 +74,7 @@ impl ForeignVersion {
     /// The protocol makes the empty string NULL, but Spark and delta-rs keep it in a column of text.
     fn partition(&self, values: &PartitionValues) -> Result<PartitionPath> {
         let name = |column: &Column| {
-            let text = self.mapping.names.get(&column.id).and_then(|name| values.get(name));
+            let text = values.get(self.mapping.name_of(column));
             let is_text = matches!(column.ty, Type::String | Type::Varchar(_));
             let text = text.and_then(Option::as_deref).filter(|text| is_text || !text.is_empty());
             let value = parse_value(column, text)

@@ -59,11 +59,8 @@ impl ForeignVersion {
     }
 
     fn has_times_in_commits(&self) -> bool {
-        self.is_on("delta.enableInCommitTimestamps")
-    }
-
-    pub(super) fn is_on(&self, property: &str) -> bool {
-        self.table.properties.get(property).is_some_and(|it| it.eq_ignore_ascii_case("true"))
+        let property = self.table.properties.get("delta.enableInCommitTimestamps");
+        property.is_some_and(|it| it.eq_ignore_ascii_case("true"))
     }
 
     /// As Delta has them: when each entry's file was written, but after the one before.

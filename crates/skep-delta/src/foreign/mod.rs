@@ -9,9 +9,11 @@
 mod engine;
 mod files;
 mod history;
+mod honour;
 #[cfg_attr(not(feature = "kernel"), path = "no_kernel.rs")]
 mod kernel;
 mod schema;
+mod takeover;
 
 use std::sync::Arc;
 
@@ -23,6 +25,7 @@ use skep_txn::AsOf;
 pub use self::files::ForeignFile;
 pub use self::history::ForeignCommit;
 use self::kernel::Snapshot;
+pub use self::takeover::Takeover;
 use crate::log_dir::Log;
 
 /// One version of another writer's table.
@@ -40,7 +43,7 @@ impl ForeignVersion {
     /// The newest version of the table in `dir`. Of `entry`, only what a log does not say is used.
     pub fn latest(dir: TableDir, entry: &TableDef) -> Result<Self> {
         let log = Log { dir };
-        if !log.has(DELTA_LOG_DIR)? {
+        if !log.dir.storage().exists(&log.dir.path_of(DELTA_LOG_DIR))? {
             bail!(Damaged, "{} is missing", log.dir.path_of(DELTA_LOG_DIR));
         }
         Self::load(log, entry, None)
@@ -51,7 +54,8 @@ impl ForeignVersion {
         let (protocol, metadata) = snapshot.description()?;
         let (table, mapping) = schema::define(entry, &protocol, &metadata)
             .map_err(|why| why.context(format!("the Delta table at {}", log.dir.path_of(""))))?;
-        let (table, mapping) = (Arc::new(table), Arc::new(mapping));
+        let mapping = Arc::new(mapping);
+        let table = Arc::new(TableDef { mapping: Some(mapping.clone()), ..table });
         Ok(Self { table, number: snapshot.version(), mapping, log, snapshot })
     }
 

@@ -17,7 +17,7 @@ use crate::metadata::{COLUMN_ID, COLUMN_MAPPING, LAST_COLUMN_ID, MAPPING_MODE, P
 pub(super) const SPARK_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
 /// What a log may ask of readers. Those for variants do no harm until a column has the type.
-const READER_FEATURES: [&str; 12] = [
+pub(super) const READER_FEATURES: [&str; 12] = [
     "columnMapping",
     "deletionVectors",
     "timestampNtz",
@@ -50,10 +50,12 @@ pub(super) enum DeltaType {
     },
     Array {
         element_type: Box<DeltaType>,
+        contains_null: bool,
     },
     Map {
         key_type: Box<DeltaType>,
         value_type: Box<DeltaType>,
+        value_contains_null: bool,
     },
     #[serde(untagged)]
     Named(String),
@@ -115,6 +117,7 @@ pub(super) fn define(
         column => Ok(column.id),
     };
     table.partition_by = metadata.partition_columns.iter().map(partition).collect::<Result<_>>()?;
+    let mapping = mapping.extended(&table.columns);
     Ok((table, mapping))
 }
 
@@ -158,14 +161,14 @@ impl DeltaField {
     /// Gives the column what Arrow has no place for: its comment, its id and its physical name.
     fn describe(&self, column: &mut Column, mapping: &mut ColumnMapping) -> Result<()> {
         column.comment = self.text("comment").map(String::from);
-        let mut name = self.name.as_str();
         if mapping.mode != MappingMode::None {
             let id = self.id().and_then(|id| id.try_into().ok());
-            (column.id, name) = id.zip(self.text(PHYSICAL_NAME)).ok_or_else(|| {
-                error!(Damaged, "column '{name}' lacks its id or its physical name")
+            let (id, name) = id.zip(self.text(PHYSICAL_NAME)).ok_or_else(|| {
+                error!(Damaged, "column '{}' lacks its id or its physical name", self.name)
             })?;
+            column.id = id;
+            mapping.names.insert(id, name.into());
         }
-        mapping.names.insert(column.id, name.into());
         let mut inner = self.ty.fields().into_iter().zip(struct_fields(&mut column.ty));
         inner.try_for_each(|(field, column)| field.describe(column, mapping))
     }

@@ -44,7 +44,7 @@ impl FieldIndex {
         if mapping.mode == MappingMode::Id && !self.by_id.is_empty() {
             return self.by_id.get(&column.id).copied();
         }
-        let name = mapping.names.get(&column.id)?;
+        let name = mapping.name_of(column);
         self.by_name.get(name).or_else(|| self.by_folded_name.get(&fold_case(name))).copied()
     }
 }

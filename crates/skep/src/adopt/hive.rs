@@ -262,7 +262,7 @@ impl Connection {
         }));
         let table = Arc::new(TableDef { uncommitted_at_adoption: uncommitted, ..table });
         let manifest = PortableManifest { table, last_write_id, dirs: known };
-        Ok(Adoption { notes, ..self.adopt(manifest, options.dry_run)? })
+        Ok(Adoption { notes, ..self.adopt(manifest, options.dry_run, &|| Ok(()))? })
     }
 }
 

@@ -1,14 +1,15 @@
 //! Taking over another program's table where it lies.
 //!
 //! 1. The table is *described*: its definition, and a manifest entry for all that it has on disk.
-//!    [`hive`] does that for a Hive table or a plain folder.
+//!    [`hive`] does that for a Hive table or a plain folder, and [`delta`] for a Delta table.
 //! 2. [`Connection::adopt`] reads each live file for its checksums and bounds, and creates the table
 //!    with those entries, as one is created again after a DROP.
 //!
-//! Nothing is written before the last step, and then only `_skep/owner`. So an adoption that fails or is
+//! Nothing is written before the last step, and then only `_skep/owner` and an entry in a Delta log. So an adoption that fails or is
 //! killed can be run again.
 
 mod completeness;
+mod delta;
 mod hive;
 mod options;
 mod plan;
@@ -54,7 +55,7 @@ pub struct Adoption {
 }
 
 impl Warehouse {
-    /// Makes an external, transactional table `name` of the Hive table or the folder of ORC or Parquet
+    /// Makes an external, transactional table `name` of the Hive or Delta table or the folder of ORC or Parquet
     /// files at `source`, and creates its database if need be. No data is copied, but all of it is read.
     /// With a [metastore](AdoptOptions::metastore), `source` is the table's name there.
     ///
@@ -74,6 +75,10 @@ impl Warehouse {
         let (connection, source) = (self.link.connection()?, as_text(source.as_ref())?);
         let name = parse_table_name(name)?;
         let Some(uri) = &options.metastore else {
+            let location = connection.location_of(source)?;
+            if connection.holds_foreign_log(&location)? {
+                return connection.adopt_delta(location, name, &options);
+            }
             return connection.adopt_directory(source, name, &options);
         };
         let (table, hold) = hold(uri, source)?;
@@ -83,19 +88,24 @@ impl Warehouse {
 
 impl Connection {
     /// Fails unless a table of this name could be adopted at this stored location. It is cheap, and is
-    /// asked again by [`adopt`](Self::adopt).
-    pub fn check_adoptable(&self, name: &TableName, location: &str) -> Result<()> {
-        match self.metastore.find_table(None, name.clone()) {
+    /// asked again by [`adopt`](Self::adopt). Returns the table that has the name and has to make way,
+    /// since it only reads the Delta table there.
+    pub fn check_adoptable(&self, name: &TableName, location: &str) -> Result<Option<TableId>> {
+        let reading = match self.metastore.find_table(None, name.clone()) {
+            Ok(existing) if existing.is_foreign() && existing.location == location => {
+                Some(existing.id)
+            }
             Ok(existing) => bail!(AlreadyExists, "table {} already exists", existing.name),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
             Err(error) => return Err(error),
-        }
+        };
         let path = self.dir.path_of(location);
         if !self.dir.table(location).exists()? {
             bail!(NotFound, "{path} does not exist");
         }
         let (location, ownership) = (location.to_owned(), Ownership::External);
-        let table = TableDef { location, ownership, ..TableDef::new(name.clone(), Vec::new()) };
+        let id = reading.unwrap_or(TableId(0));
+        let table = TableDef { id, location, ownership, ..TableDef::new(name.clone(), Vec::new()) };
         // An adoption that was killed has the directory until the cleaner has seen to it.
         self.after_cleaning(|| {
             self.check_place(&table).and(self.check_has_no_owner(&table.location))
@@ -107,22 +117,24 @@ impl Connection {
                  LOCATION gives its rows again"
             );
         }
-        Ok(())
+        Ok(reading)
     }
 
     /// The last step of any adoption. The table has its stored location, and its entries are as
-    /// [`skep_reader::adopt`] describes them. Its creation is its version 0.
+    /// [`skep_reader::adopt`] describes them. Its creation is its version 0. `before_commit` runs once
+    /// the directory is claimed.
     pub fn adopt(
         self: &Arc<Self>,
         mut described: PortableManifest,
         dry_run: bool,
+        before_commit: &dyn Fn() -> Result<()>,
     ) -> Result<Adoption> {
         let table = TableDef {
             id: TableId(0),
             ownership: Ownership::External,
             ..(*described.table).clone()
         };
-        self.check_adoptable(&table.name, &table.location)?;
+        let reading = self.check_adoptable(&table.name, &table.location)?;
         let dir = self.dir.table(&table.location);
         for known in described.dirs.iter_mut().filter(|known| !known.is_replaced) {
             let (partition, entry, threads) =
@@ -136,7 +148,8 @@ impl Connection {
         }
         let adoption = Adoption { location: dir.path_of(""), ..summarise(&described) };
         if !dry_run {
-            self.create_adopted(table, described, adoption.rows)?;
+            reading.map_or(Ok(()), |id| self.drop_table(id, false))?;
+            self.create_adopted(table, described, adoption.rows, before_commit)?;
         }
         Ok(adoption)
     }
@@ -146,6 +159,7 @@ impl Connection {
         mut table: TableDef,
         manifest: PortableManifest,
         rows: u64,
+        before_commit: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         if self.metastore.database(table.name.database.clone()).is_err() {
             match self.create_database(table.name.database.clone(), None, |it| it) {
@@ -161,6 +175,7 @@ impl Connection {
         let change = &mut txn.tables.entry(id).or_default().change;
         (change.operations, change.counts.inserted) = (vec!["ADOPT".into()], rows);
         change.adopted = Some(Arc::new(manifest));
+        before_commit()?;
         txn.commit().map(drop)
     }
 }
@@ -173,8 +188,9 @@ fn summarise(manifest: &PortableManifest) -> Adoption {
     let partitions = live().map(|dir| &dir.partition).filter(|path| !path.is_empty());
     let columns = table.columns.iter().map(|column| format!("{} {}", column.name, column.ty));
     let kind = if table.kind == TableKind::InsertOnly { "insert-only" } else { "full ACID" };
+    let format = if table.is_delta { "delta".into() } else { table.format.to_string() };
     Adoption {
-        description: format!("{kind} {} ({})", table.format, Vec::from_iter(columns).join(", ")),
+        description: format!("{kind} {format} ({})", Vec::from_iter(columns).join(", ")),
         partitions: BTreeSet::from_iter(partitions).len() as u64,
         files: sum(&|dir| dir.files.len() as u64),
         bytes: sum(&DirEntry::bytes),

@@ -30,9 +30,7 @@ fn every_type_is_read_and_no_statistic_hides_a_row() {
 fn odd_partition_values_are_read_from_entries_and_from_a_checkpoint() {
     let (mut source, mut lake) = (Lake::of_odd_partitions(), Lake::vacant());
     source.agree_after(&["INSERT INTO t (n, text) VALUES (3, '')"]);
-    // delta-rs garbles a negative decimal above -1 there.
-    let partition_by = Vec::from_iter(PARTITION_NAMES.into_iter().filter(|name| *name != "exact"));
-    lake.copy(&source, "SELECT * FROM t", json!({ "partition_by": partition_by }));
+    lake.copy(&source, "SELECT * FROM t", json!({ "partition_by": PARTITION_NAMES }));
     lake.register();
     assert_eq!(lake.our_rows(), lake.their_rows());
     assert_eq!(lake.our_rows().len(), 21);

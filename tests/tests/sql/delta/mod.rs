@@ -1,5 +1,6 @@
 //! Delta logs as delta-rs and Spark read them, and the tables that those two write.
 
+mod adoption;
 mod folders;
 mod foreign;
 mod foreign_refusals;

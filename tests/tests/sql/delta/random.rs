@@ -29,6 +29,23 @@ impl Walk {
         walk
     }
 
+    /// Begins on a table that another writer has filled from the first lake, by `p` if it is told to.
+    pub(super) fn adopted(seed: u64, copy: impl FnOnce(&Lake, &Lake, bool)) -> Self {
+        let mut walk = Self::new(seed);
+        (0..3).for_each(|_| walk.write("INTO"));
+        walk.lake.publish();
+        let source = std::mem::replace(&mut walk.lake, Lake::vacant());
+        copy(&source, &walk.lake, walk.dice.percent(75));
+        walk.lake.register();
+        let rows = walk.lake.our_rows();
+        walk.lake.adopt();
+        assert_eq!(walk.lake.our_rows(), rows);
+        for (_, ty, is_widened) in &mut walk.columns {
+            *is_widened = TYPES[*ty].0.contains("CHAR");
+        }
+        walk
+    }
+
     fn run(&mut self, statement: impl Into<String>) {
         let statement = statement.into();
         println!("{statement};");

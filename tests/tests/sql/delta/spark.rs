@@ -1,6 +1,7 @@
 //! Spark with Delta Lake, as reader and as writer. These run only under `make test-spark`, which sets
 //! `SKEP_SPARK_PYTHON`. With `SKEP_STORE_STORY` set, they also write the folder `story` anew.
 
+use super::adoption::SEQUEL;
 use super::random::{Walk, seeds};
 use super::*;
 
@@ -108,7 +109,7 @@ fn skep_reads_every_type_and_odd_partition_values_from_spark() {
 }
 
 #[test]
-fn skep_reads_each_version_of_sparks_story() {
+fn skep_reads_each_version_of_sparks_story_and_spark_reads_its_sequel() {
     let Some(spark) = spark() else { return };
     let mut lake = Lake::vacant();
     spark.call("run", &lake.folder, &STORY).unwrap();
@@ -123,6 +124,39 @@ fn skep_reads_each_version_of_sparks_story() {
     let ours = lake.warehouse.table("t").unwrap().history().unwrap().project(&[0, 1, 2]).unwrap();
     let theirs = spark.call("history", &lake.folder, &[]).unwrap();
     assert_eq!(theirs, skep_testkit::lines(&ours).unwrap());
+
+    let earlier = [2, 10].map(|version| (version.to_string(), lake.our_rows_at(version)));
+    lake.adopt();
+    assert_same_rows(spark, &lake);
+    for statements in SEQUEL {
+        statements.iter().for_each(|statement| drop(lake.answer(*statement)));
+        lake.publish();
+        assert_same_rows(spark, &lake);
+    }
+    for (version, rows) in earlier {
+        let theirs = spark.call("query", &lake.folder, &["SELECT * FROM t", &version]);
+        assert_eq!(theirs.unwrap(), rows);
+    }
+    assert!(!lake.folder.join("_delta_log/._last_checkpoint.crc").exists());
+    lake.assert_clean();
+}
+
+#[test]
+fn spark_reads_the_same_rows_after_an_adoption_and_random_changes() {
+    let Some(spark) = spark() else { return };
+    for seed in seeds(3) {
+        let mut walk = Walk::adopted(seed, |source, lake, is_partitioned| {
+            let mode = ["none", "id", "name"][seed as usize % 3];
+            let create = format!(
+                "CREATE TABLE $t USING delta {} TBLPROPERTIES ('delta.columnMapping.mode'='{mode}',
+                 'delta.enableDeletionVectors'='true') AS SELECT * FROM {}",
+                if is_partitioned { "PARTITIONED BY (p)" } else { "" },
+                name_of(source)
+            );
+            spark.call("run", &lake.folder, &[&create, "DELETE FROM $t WHERE id % 5 = 0"]).unwrap();
+        });
+        walk.take(spark, 15);
+    }
 }
 
 #[test]
@@ -157,4 +191,8 @@ fn skep_reads_widened_types_a_checkpoint_in_parts_and_a_shallow_clone() {
     lake.assert_finds_every_value();
     clone.register();
     assert_eq!(clone.our_rows(), lake.our_rows());
+    let error = lake.warehouse.adopt(&lake.folder, "t", Default::default()).unwrap_err();
+    for feature in ["rowTracking", "inCommitTimestamp", "typeWidening"] {
+        assert!(error.to_string().contains(feature), "{error}");
+    }
 }
