@@ -18,6 +18,7 @@
 //! manifest entries of other programs' files.
 
 pub mod adopt;
+mod ahead;
 mod batches;
 mod decoder;
 mod deletes;
@@ -35,6 +36,7 @@ mod split;
 mod stored_file;
 mod widen;
 
+pub use ahead::{Opening, open_ahead};
 pub use batches::Batches;
 pub use deletes::read_delete_events;
 pub use feed::{Feed, Stamp};

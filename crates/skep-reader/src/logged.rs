@@ -1,15 +1,15 @@
 //! From the files that another writer's Delta log lists to a plan.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use roaring::RoaringTreemap;
 use skep_core::{
     Column, ColumnBounds, ColumnMapping, ErrorKind, HiddenRows, PartitionPath, Result, Storage,
-    TableDef, ValidWriteIdList, bail, error,
+    TableDef, bail, error,
 };
+use skep_storage::map_requests;
 
-use crate::deletes::Deletes;
-use crate::file_scan::{FileScan, PartitionScan};
+use crate::file_scan::FileScan;
 use crate::plan::range_of_bounds;
 use crate::projection::Projection;
 use crate::split::Chunk;
@@ -17,7 +17,7 @@ use crate::stored_file::StoredFile;
 use crate::{ScanPlan, ScanRequest, Split, SplitContext};
 
 /// A data file, as a log describes it.
-pub trait LoggedFile {
+pub trait LoggedFile: Sync {
     /// Its absolute path.
     fn path(&self) -> &str;
 
@@ -61,24 +61,11 @@ pub fn plan_logged_scan(
     }
 
     let mut splits = Vec::new();
-    for file in &files {
-        let (chunk_rows, deleted) = survey_logged(&*storage, mapping, file)?;
-        let partition = Arc::new(PartitionScan {
-            path: file.partition().clone(),
-            projection: projection.clone(),
-            write_ids: Arc::new(ValidWriteIdList::all_valid()),
-            deletes: Deletes::new(Vec::new()),
-        });
-        let scan = FileScan {
-            partition,
-            file: StoredFile::logged(file.path().into(), mapping.clone(), file.size(), deleted),
-            bucket: 0,
-            first_id: None,
-            write_ids: 0..=0,
-            check_write_ids: false,
-            places: None,
-            decoder: OnceLock::new(),
-        };
+    let first = files.first().map_or("", LoggedFile::path);
+    let surveys = map_requests(first, &files, |file| survey_logged(&*storage, mapping, file))?;
+    for (file, (chunk_rows, deleted)) in files.iter().zip(surveys) {
+        let stored = StoredFile::logged(file.path().into(), mapping.clone(), file.size(), deleted);
+        let scan = FileScan::without_ids(stored, file.partition(), &projection);
         let chunks = Chunk::all_of(scan, &chunk_rows).filter(|chunk| chunk.rows > 0);
         splits.extend(chunks.map(Split::of_chunk));
     }

@@ -115,10 +115,11 @@ impl Adopt {
         let folder =
             file.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let mut draft = NamedTempFile::new_in(folder).map_err(failed)?;
+        let storage = internals::storage(&Options::new())?;
         let (mut plan, mut report) = (Plan::default(), Report::new(self.format, false));
         self.each_table(uri, &mut report, &mut |table, hold| {
             let write_ids = table.valid_write_ids.clone();
-            plan.add(table, hold, options)
+            plan.add(table, hold, &*storage, options)
                 .map(|is_listed| Outcome::Planned { write_ids, is_listed })
         })?;
         // An earlier plan is worth more than an empty one.

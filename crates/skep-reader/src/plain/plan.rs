@@ -1,17 +1,17 @@
 //! From a plain table's folder to a plan.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use skep_core::{Column, Format, Result, Storage, TableDef, ValidWriteIdList, bail};
+use skep_core::{Column, Format, Result, Storage, TableDef, bail};
 use skep_layout::plain::folder::is_of_column;
+use skep_storage::map_requests;
 use skep_text::{CsvOptions, check_options};
 
 use super::csv::CsvScan;
 use super::walk::is_placeholder;
 use super::{CsvSplit, PlainFile, list_files};
 use crate::decoder::{Decoder, PlainDecoder};
-use crate::deletes::Deletes;
-use crate::file_scan::{FileScan, PartitionScan};
+use crate::file_scan::FileScan;
 use crate::filter::Filter;
 use crate::projection::Projection;
 use crate::split::Chunk;
@@ -38,11 +38,9 @@ pub fn plan_plain_scan(
         Format::Csv => csv_splits(root, table, &projection, files)?,
         _ => {
             let planner = Planner { storage: &*storage, root, table, projection: &projection };
-            let mut splits = Vec::new();
-            for file in &files {
-                planner.add_splits(file, &mut splits).map_err(|error| blame(&file.path, error))?;
-            }
-            splits
+            let of_file =
+                |file: &PlainFile| planner.splits(file).map_err(|error| blame(&file.path, error));
+            map_requests(root, &files, of_file)?.into_iter().flatten().collect()
         }
     };
     let context = SplitContext { storage, filter: request.filter.clone() };
@@ -113,35 +111,20 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn add_splits(&self, file: &PlainFile, splits: &mut Vec<Split>) -> Result<()> {
+    fn splits(&self, file: &PlainFile) -> Result<Vec<Split>> {
         let Some(footer) = read_footer(self.storage, file, self.table.format)? else {
-            return Ok(());
+            return Ok(Vec::new());
         };
         let chunk_rows = footer.chunk_rows();
         // Spark writes no columns into an ORC file that has no rows.
         if chunk_rows.iter().all(|rows| *rows == 0) {
-            return Ok(());
+            return Ok(Vec::new());
         }
         self.check_columns(file, &footer)?;
-        let partition = Arc::new(PartitionScan {
-            path: file.partition.clone(),
-            projection: self.projection.clone(),
-            write_ids: Arc::new(ValidWriteIdList::all_valid()),
-            deletes: Deletes::new(Vec::new()),
-        });
-        let scan = FileScan {
-            partition,
-            file: StoredFile::plain(file.path.clone(), self.table.format, file.size),
-            bucket: 0,
-            first_id: None,
-            write_ids: 0..=0,
-            check_write_ids: false,
-            places: None,
-            decoder: OnceLock::new(),
-        };
+        let stored = StoredFile::plain(file.path.clone(), self.table.format, file.size);
+        let scan = FileScan::without_ids(stored, &file.partition, self.projection);
         let chunks = Chunk::all_of(scan, &chunk_rows).filter(|chunk| chunk.rows > 0);
-        splits.extend(chunks.map(Split::of_chunk));
-        Ok(())
+        Ok(chunks.map(Split::of_chunk).collect())
     }
 
     fn check_columns(&self, file: &PlainFile, footer: &PlainDecoder) -> Result<()> {

@@ -5,8 +5,8 @@
 //! 2. [`Connection::adopt`] reads each live file for its checksums and bounds, and creates the table
 //!    with those entries, as one is created again after a DROP.
 //!
-//! Nothing is written before the last step, and then only `_skep/owner` and an entry in a Delta log. So an adoption that fails or is
-//! killed can be run again.
+//! Nothing is written before the last step, and then only `_skep/owner` and an entry in a Delta log. So an
+//! adoption that fails or is killed can be run again.
 
 mod completeness;
 mod delta;
@@ -121,13 +121,13 @@ impl Connection {
     }
 
     /// The last step of any adoption. The table has its stored location, and its entries are as
-    /// [`skep_reader::adopt`] describes them. Its creation is its version 0. `before_commit` runs once
-    /// the directory is claimed.
+    /// [`skep_reader::adopt`] describes them. Its creation is its version 0. `begin` makes the first
+    /// change, once all has been read.
     pub fn adopt(
         self: &Arc<Self>,
         mut described: PortableManifest,
         dry_run: bool,
-        before_commit: &dyn Fn() -> Result<()>,
+        begin: &dyn Fn() -> Result<()>,
     ) -> Result<Adoption> {
         let table = TableDef {
             id: TableId(0),
@@ -148,8 +148,9 @@ impl Connection {
         }
         let adoption = Adoption { location: dir.path_of(""), ..summarise(&described) };
         if !dry_run {
+            begin()?;
             reading.map_or(Ok(()), |id| self.drop_table(id, false))?;
-            self.create_adopted(table, described, adoption.rows, before_commit)?;
+            self.create_adopted(table, described, adoption.rows)?;
         }
         Ok(adoption)
     }
@@ -159,7 +160,6 @@ impl Connection {
         mut table: TableDef,
         manifest: PortableManifest,
         rows: u64,
-        before_commit: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         if self.metastore.database(table.name.database.clone()).is_err() {
             match self.create_database(table.name.database.clone(), None, |it| it) {
@@ -175,7 +175,6 @@ impl Connection {
         let change = &mut txn.tables.entry(id).or_default().change;
         (change.operations, change.counts.inserted) = (vec!["ADOPT".into()], rows);
         change.adopted = Some(Arc::new(manifest));
-        before_commit()?;
         txn.commit().map(drop)
     }
 }

@@ -4,11 +4,10 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use skep_core::{ErrorKind, Result, TableName, bail, error};
+use skep_core::{ErrorKind, Result, Storage, TableName, bail, error};
 use skep_hms::{HiveTable, Hold};
 use skep_layout::select;
 use skep_reader::hive::list_partition;
-use skep_storage::LocalStorage;
 
 use super::completeness::files_read;
 use super::{AdoptOptions, Adoption};
@@ -37,6 +36,7 @@ impl Plan {
         &mut self,
         mut table: HiveTable,
         hold: &Hold,
+        storage: &dyn Storage,
         options: &AdoptOptions,
     ) -> Result<bool> {
         // So that what would be refused for its types is not copied first.
@@ -47,7 +47,7 @@ impl Plan {
                 Err(_) if options.locations.is_empty() => continue,
                 dir => dir?,
             };
-            let unit = match list_partition(&LocalStorage, &dir, "") {
+            let unit = match list_partition(storage, &storage.resolve(&dir)?, "") {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 unit => unit?,
             };

@@ -3,19 +3,17 @@
 pub(crate) mod catalog;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use skep_catalog::TableSpec;
-use skep_core::{ErrorKind, Result, Storage, bail};
+use skep_core::{ErrorKind, Result, bail};
 use skep_reader::ScanRequest;
 use skep_reader::filter::Filter;
 use skep_reader::hive::{HivePlan, list_partition, plan_defined_scan, plan_hive_scan};
-use skep_storage::LocalStorage;
 
 use self::catalog::{Locations, columns_of, define, hive_path, hold, own_path, snapshot_of};
-use crate::Scan;
 use crate::ddl::as_text;
 use crate::options::{all_cores, names};
+use crate::{Options, Scan};
 
 /// Starts to set up a scan of the Hive table, or the Skep table, in the directory `path`. It needs no
 /// warehouse, and never creates or changes anything. Partition columns come last, and are strings
@@ -30,8 +28,15 @@ use crate::options::{all_cores, names};
 /// # Ok::<(), skep::Error>(())
 /// ```
 pub fn read_hive(path: impl AsRef<Path>) -> HiveScanBuilder {
-    let (write_ids, metastore, locations, request) = Default::default();
-    HiveScanBuilder { path: path.as_ref().into(), write_ids, metastore, locations, request }
+    let (write_ids, metastore, locations, request, options) = Default::default();
+    HiveScanBuilder {
+        path: path.as_ref().into(),
+        write_ids,
+        metastore,
+        locations,
+        request,
+        options,
+    }
 }
 
 /// A scan of a table's directory being set up. See [`read_hive`].
@@ -42,6 +47,7 @@ pub struct HiveScanBuilder {
     metastore: Option<String>,
     locations: Locations,
     request: ScanRequest,
+    options: Options,
 }
 
 impl HiveScanBuilder {
@@ -81,6 +87,11 @@ impl HiveScanBuilder {
         self
     }
 
+    /// As [`Options::storage_option`], for a directory at an `s3://` path.
+    pub fn storage_option(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { options: self.options.storage_option(key, value), ..self }
+    }
+
     /// Lists the directory, reads the footers and starts the scan. Without a metastore, nothing keeps
     /// the table's owner from removing files meanwhile, which ends the scan with an error.
     pub fn read(self) -> Result<Scan> {
@@ -93,9 +104,10 @@ impl HiveScanBuilder {
             None => bail!(Invalid, "only the locations that a metastore gives can be mapped"),
         }
         let write_ids = self.write_ids.as_deref().map(str::parse).transpose()?;
-        let root = LocalStorage.resolve(as_text(&self.path)?)?;
+        let storage = self.options.storage()?;
+        let root = storage.resolve(as_text(&self.path)?)?;
         let HivePlan { plan, assumption } =
-            plan_hive_scan(Arc::new(LocalStorage), &root, write_ids, &self.request)?;
+            plan_hive_scan(storage, &root, write_ids, &self.request)?;
         let mut scan = Scan::new(plan, all_cores(), None);
         scan.assumption = assumption;
         Ok(scan)
@@ -106,7 +118,7 @@ impl HiveScanBuilder {
         let (data, partitioning) =
             (columns_of(&hive.columns)?, columns_of(&hive.partition_columns)?);
         let table = define(hive.name.clone(), &data, &partitioning, TableSpec::default())?;
-        let (storage, mut units) = (Arc::new(LocalStorage), Vec::new());
+        let (storage, mut units) = (self.options.storage()?, Vec::new());
         for partition in &hive.partitions {
             let path = own_path(&table, &hive_path(&hive, partition)?)?;
             let dir = storage.resolve(&self.locations.path_of(&partition.location)?)?;

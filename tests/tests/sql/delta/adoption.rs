@@ -128,6 +128,34 @@ fn an_adopted_table_can_be_moved_and_backed_up() {
 }
 
 #[test]
+fn a_table_in_s3_is_read_and_adopted() {
+    let db = Db::on_s3("PARQUET");
+    let (root, mut lake) = (format!("{}/story", db.base()), Lake::of(PathBuf::new(), db));
+    let storage = internals::connection(&lake.warehouse).unwrap().dir.storage().clone();
+    for file in files(Path::new(STORY_FOLDER)) {
+        let bytes = fs::read(Path::new(STORY_FOLDER).join(&file)).unwrap();
+        storage.put_object(&format!("{root}/{}", file.display()), &bytes, false).unwrap();
+    }
+    lake.folder = root.into();
+    lake.register();
+    assert_eq!(lake.our_rows(), STORY_ROWS);
+    assert_eq!((lake.our_rows_at(1).len(), lake.rows("DESCRIBE HISTORY t").len()), (7, 11));
+
+    lake.adopt();
+    SEQUEL.concat().into_iter().for_each(|statement| drop(lake.answer(statement)));
+    let rows = lake.our_rows();
+    lake.assert_clean();
+    // Without what says that the table is Skep's, the log is read as another writer's.
+    lake.run("DROP TABLE t");
+    storage.remove_dir_all(&format!("{}/_skep", lake.folder.display())).unwrap();
+    lake.register();
+    assert_eq!(
+        (lake.our_rows(), lake.our_rows_at(10)),
+        (rows, STORY_ROWS.map(String::from).into())
+    );
+}
+
+#[test]
 fn a_purge_leaves_the_other_writers_versions() {
     let mut lake = Lake::of_their_numbers();
     let options = AdoptOptions::new().property("external.table.purge", "true");
