@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use arrow::array::RecordBatch;
 
-use crate::Result;
+use crate::{Result, median};
 
 /// The milliseconds of each run, for each query and side. An untimed first round warms both up, and gives
 /// `check` each answer with its query's index and its side.
@@ -32,11 +32,6 @@ pub fn time_both(
         }
     }
     Ok(times)
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2.0
 }
 
 /// Prints a table of the medians, and whether the ratio of their sums is within `target`.

@@ -20,8 +20,6 @@ pub(crate) struct Footer {
     length: u64,
     pub(super) chunk_rows: Vec<u64>,
     pub(super) ids: Ids,
-    /// The time zone from which Hive converted its timestamps, unless that is UTC.
-    pub(super) converted_from: Option<String>,
 }
 
 /// Where a file's row ids come from.
@@ -70,7 +68,6 @@ impl Footer {
     fn decode(storage: &dyn Storage, path: &str, length: u64) -> Result<(Self, Fields)> {
         let file = open_prefix(storage, path, length)?;
         let without_events = |stored| if stored { Ids::Stored } else { Ids::Implied };
-        let mut converted_from = None;
         let (encoding, chunk_rows, ids, fields) = match &file.read(0..length.min(4))?[..] {
             [b'O', b'R', b'C', ..] => {
                 let orc = OrcDecoder::detect(file)?;
@@ -82,7 +79,6 @@ impl Footer {
             }
             b"PAR1" => {
                 let parquet = ForeignParquetDecoder::open(file)?;
-                converted_from = parquet.converted_from().map(String::from);
                 let ids = without_events(parquet.has_stored_ids());
                 (AdoptedEncoding::Parquet, parquet.chunk_rows(), ids, parquet.table_fields())
             }
@@ -91,7 +87,7 @@ impl Footer {
                 "{path} is neither ORC nor Parquet, the two formats that can be read"
             ),
         };
-        let footer = Self { path: path.into(), encoding, length, chunk_rows, ids, converted_from };
+        let footer = Self { path: path.into(), encoding, length, chunk_rows, ids };
         if footer.rows() > MAX_ROWS {
             bail!(Damaged, "it claims to have {} rows", footer.rows());
         }

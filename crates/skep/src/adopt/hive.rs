@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use skep_catalog::TableSpec;
 use skep_core::{
-    Column, Coverage, Error, Format, Result, TableDef, TableKind, TableName, Type,
-    ValidWriteIdList, WriteId, bail, error, fold_case, is_within, join,
+    BucketingVersion, Column, Coverage, Error, Format, Result, TableDef, TableKind, TableName,
+    Type, ValidWriteIdList, WriteId, bail, error, fold_case, is_within, join,
 };
 use skep_hms::{HiveTable, Hold, parse_columns};
 use skep_layout::{DELTA_LOG_DIR, check_hashable};
@@ -320,10 +320,13 @@ fn define_like(
     if let Some(buckets) = &hive.buckets {
         let mut hashed =
             data.iter().filter(|column| buckets.columns.iter().any(|it| is_named(column, it)));
-        if hashed.all(|column| check_hashable(&column.ty).is_ok()) {
+        let (name, version) = match buckets.version.as_str() {
+            "2" => ("2", BucketingVersion::V2),
+            _ => ("1", BucketingVersion::V1),
+        };
+        if hashed.all(|column| check_hashable(&column.ty, version).is_ok()) {
             spec.cluster_by = Some((buckets.columns.clone(), buckets.count));
-            let version = if buckets.version == "2" { "2" } else { "1" };
-            spec.properties.insert("bucketing_version".into(), version.into());
+            spec.properties.insert("bucketing_version".into(), name.into());
         } else {
             notes.push(
                 "Skep cannot hash the bucketing columns as Hive does, so new rows are not bucketed"
