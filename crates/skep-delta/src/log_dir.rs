@@ -117,8 +117,14 @@ impl Log {
         if self.dir.is_s3() {
             return self.dir.storage().put_object(&self.dir.path_of(file), bytes, true);
         }
+        self.remove_hadoop_checksum(file)?;
         self.dir.storage().rename(&self.draft(bytes)?, &self.dir.path_of(file))?;
         self.sync(DELTA_LOG_DIR)
+    }
+
+    /// Spark leaves one beside each file that it writes on a local disk, and refuses a successor by it.
+    pub(crate) fn remove_hadoop_checksum(&self, file: &str) -> Result<()> {
+        self.remove(&format!("{}.crc", file.replacen('/', "/.", 1)))
     }
 
     /// The paths of the files in one of the log's directories.

@@ -1,16 +1,15 @@
 //! From the files that another writer's Delta log lists to a plan.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use roaring::RoaringTreemap;
 use skep_core::{
-    Column, ColumnBounds, ColumnMapping, ErrorKind, PartitionPath, Result, Storage, TableDef,
-    ValidWriteIdList, bail, error,
+    Column, ColumnBounds, ColumnMapping, ErrorKind, HiddenRows, PartitionPath, Result, Storage,
+    TableDef, bail, error,
 };
 use skep_storage::map_requests;
 
-use crate::deletes::Deletes;
-use crate::file_scan::{FileScan, PartitionScan};
+use crate::file_scan::FileScan;
 use crate::plan::range_of_bounds;
 use crate::projection::Projection;
 use crate::split::Chunk;
@@ -65,25 +64,10 @@ pub fn plan_logged_scan(
     let first = files.first().map_or("", LoggedFile::path);
     let surveys = map_requests(first, &files, |file| survey_logged(&*storage, mapping, file))?;
     for (file, (chunk_rows, deleted)) in files.iter().zip(surveys) {
-        let partition = Arc::new(PartitionScan {
-            path: file.partition().clone(),
-            projection: projection.clone(),
-            write_ids: Arc::new(ValidWriteIdList::all_valid()),
-            deletes: Deletes::new(Vec::new()),
-        });
-        let scan = FileScan {
-            partition,
-            file: StoredFile::logged(file.path().into(), mapping.clone(), file.size()),
-            bucket: 0,
-            first_id: None,
-            write_ids: 0..=0,
-            check_write_ids: false,
-            places: None,
-            decoder: OnceLock::new(),
-        };
-        for chunk in Chunk::all_of(scan, &chunk_rows).filter(|chunk| chunk.rows > 0) {
-            splits.push(Split::of_chunk(chunk.without(&deleted)?));
-        }
+        let stored = StoredFile::logged(file.path().into(), mapping.clone(), file.size(), deleted);
+        let scan = FileScan::without_ids(stored, file.partition(), &projection);
+        let chunks = Chunk::all_of(scan, &chunk_rows).filter(|chunk| chunk.rows > 0);
+        splits.extend(chunks.map(Split::of_chunk));
     }
     let context = SplitContext { storage, filter: request.filter.clone() };
     Ok(ScanPlan { schema: projection.schema(), splits, context })
@@ -95,9 +79,9 @@ pub fn survey_logged(
     storage: &dyn Storage,
     mapping: &Arc<ColumnMapping>,
     file: &impl LoggedFile,
-) -> Result<(Vec<u64>, RoaringTreemap)> {
+) -> Result<(Vec<u64>, HiddenRows)> {
     let (path, size) = (file.path(), file.size());
-    let stored = StoredFile::logged(path.into(), mapping.clone(), size);
+    let stored = StoredFile::logged(path.into(), mapping.clone(), size, HiddenRows::default());
     let decoder = stored.open(storage).map_err(|error| match error.kind() {
         ErrorKind::NotFound => {
             error!(Damaged, "{path} is missing; the other writer's VACUUM may have removed it")
@@ -111,5 +95,5 @@ pub fn survey_logged(
     if deleted.max().is_some_and(|last| last >= rows) {
         bail!(Damaged, "{path} has {rows} rows, and its deletion vector names a later one");
     }
-    Ok((chunk_rows, deleted))
+    Ok((chunk_rows, HiddenRows::new(deleted)))
 }
