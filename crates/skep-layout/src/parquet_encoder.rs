@@ -71,7 +71,11 @@ fn fields_of(table: &TableDef, deletes: bool) -> Vec<Field> {
     let field_id = |column: &Column| {
         HashMap::from([(PARQUET_FIELD_ID_META_KEY.into(), column.id.to_string())])
     };
-    table.data_columns().map(|column| column.field_with(&field_id)).collect()
+    let field = |column: &Column| match &table.mapping {
+        Some(mapping) => mapping.physical(column).field_with(&field_id),
+        None => column.field_with(&field_id),
+    };
+    table.data_columns().map(field).collect()
 }
 
 fn seldom_repeats(values: &ArrayRef) -> bool {

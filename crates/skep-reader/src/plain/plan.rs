@@ -1,8 +1,8 @@
 //! From a plain table's folder to a plan.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use skep_core::{Column, Format, Result, Storage, TableDef, ValidWriteIdList, bail};
+use skep_core::{Column, Format, Result, Storage, TableDef, bail};
 use skep_layout::plain::folder::is_of_column;
 use skep_storage::map_requests;
 use skep_text::{CsvOptions, check_options};
@@ -11,8 +11,7 @@ use super::csv::CsvScan;
 use super::walk::is_placeholder;
 use super::{CsvSplit, PlainFile, list_files};
 use crate::decoder::{Decoder, PlainDecoder};
-use crate::deletes::Deletes;
-use crate::file_scan::{FileScan, PartitionScan};
+use crate::file_scan::FileScan;
 use crate::filter::Filter;
 use crate::projection::Projection;
 use crate::split::Chunk;
@@ -122,22 +121,8 @@ impl Planner<'_> {
             return Ok(Vec::new());
         }
         self.check_columns(file, &footer)?;
-        let partition = Arc::new(PartitionScan {
-            path: file.partition.clone(),
-            projection: self.projection.clone(),
-            write_ids: Arc::new(ValidWriteIdList::all_valid()),
-            deletes: Deletes::new(Vec::new()),
-        });
-        let scan = FileScan {
-            partition,
-            file: StoredFile::plain(file.path.clone(), self.table.format, file.size),
-            bucket: 0,
-            first_id: None,
-            write_ids: 0..=0,
-            check_write_ids: false,
-            places: None,
-            decoder: OnceLock::new(),
-        };
+        let stored = StoredFile::plain(file.path.clone(), self.table.format, file.size);
+        let scan = FileScan::without_ids(stored, &file.partition, self.projection);
         let chunks = Chunk::all_of(scan, &chunk_rows).filter(|chunk| chunk.rows > 0);
         Ok(chunks.map(Split::of_chunk).collect())
     }
