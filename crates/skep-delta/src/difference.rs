@@ -193,7 +193,7 @@ impl Comparison<'_> {
     fn check_columns(&mut self, file: DataFile) -> Result<()> {
         let misfit = misfit(self.table.table, &self.log.dir, file.place().path(), file.entry)?;
         self.found.needs_mapping |= misfit.in_names;
-        if misfit.in_types {
+        if misfit.in_types || (misfit.in_ids && self.table.is_mapped) {
             let name = file.dir.name;
             self.obstacle(file.partition, name).has_narrow_base |= name.kind == DirKind::Base;
         }

@@ -17,6 +17,8 @@ pub(crate) struct Misfit {
     pub(crate) in_names: bool,
     /// One has been widened.
     pub(crate) in_types: bool,
+    /// Another writer gave one an id that is not the table's. Some readers go by it once columns are mapped.
+    pub(crate) in_ids: bool,
 }
 
 pub(crate) fn misfit(
@@ -41,7 +43,14 @@ pub(crate) fn misfit(
             let types = wanted.as_ref().zip(schema.fields().get(index as usize));
             types.is_some_and(|(a, b)| a.data_type().is_numeric() && a.data_type() != b.data_type())
         };
-        return Ok(Misfit { in_names: false, in_types: adopted.columns.iter().any(is_widened) });
+        let has_other_id = |&(id, index): &(u32, u32)| {
+            let field = schema.fields().get(index as usize);
+            let own = field.and_then(|it| it.metadata().get(PARQUET_FIELD_ID_META_KEY));
+            own.is_some_and(|own| *own != id.to_string())
+        };
+        let (in_types, in_ids) =
+            (adopted.columns.iter().any(is_widened), adopted.columns.iter().any(has_other_id));
+        return Ok(Misfit { in_names: false, in_types, in_ids });
     }
 
     let mut misfit = Misfit::default();

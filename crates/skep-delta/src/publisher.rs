@@ -59,7 +59,7 @@ impl fmt::Display for Waiting {
         let Self { table, partitions, .. } = self;
         let cause = match self.has_deletes {
             true => "deletion vectors are off, so its deletes wait",
-            false => "a widened column waits",
+            false => "a changed column waits",
         };
         let plural = if *partitions == 1 { "" } else { "s" };
         let when = if self.is_held_up { ", once an older open transaction has ended" } else { "" };

@@ -85,6 +85,10 @@ impl Round<'_> {
             log_id: metadata.and_then(|it| it.id.parse().ok()).unwrap_or_else(Uuid::new_v4),
             is_mapped: metadata.is_some_and(Metadata::is_mapped) || has_physical_names(self.table),
         };
+        if table.is_mapped && !footing.is_whole && metadata.is_some_and(|it| !it.is_mapped()) {
+            // The files that are listed already must suit the mapping too.
+            footing = self.by_log(noted.as_ref())?;
+        }
         let (mut found, mut vectors) = self.compare(table, &footing)?;
         if found.needs_mapping && !table.is_mapped && found.obstacles.is_empty() {
             // Every file's statistics and partition values then go under new names.

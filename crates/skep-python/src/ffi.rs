@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, FixedSizeListArray, RecordBatch, RecordBatchOptions,
-    RecordBatchReader, StructArray, make_array,
+    RecordBatchReader, StructArray, make_array, new_empty_array,
 };
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
@@ -102,6 +102,8 @@ fn array_of(data: ArrayData) -> Result<ArrayRef> {
     let children = data.child_data().iter().cloned().map(array_of).collect::<Result<Vec<_>>>()?;
     let (start, len, nulls) = (data.offset(), data.len(), data.nulls().cloned());
     Ok(match (data.data_type().clone(), &children[..]) {
+        // Java's Arrow leaves the offsets of an empty array unset.
+        (ty, _) if len == 0 => new_empty_array(&ty),
         (DataType::Struct(fields), _) => {
             let parts = children.iter().map(|child| child.slice(start, len)).collect();
             Arc::new(StructArray::try_new_with_length(fields, parts, nulls, len)?)
@@ -110,7 +112,7 @@ fn array_of(data: ArrayData) -> Result<ArrayRef> {
             let items = items.slice(start * size as usize, len * size as usize);
             Arc::new(FixedSizeListArray::try_new_with_length(item, size, items, nulls, len)?)
         }
-        (_, [child]) if child.data_type().is_nested() => {
+        (_, [child]) if child.data_type().is_nested() || child.is_empty() => {
             make_array(data.into_builder().child_data(vec![child.to_data()]).build()?)
         }
         _ => make_array(data),

@@ -83,7 +83,12 @@ impl StorageOptions {
         let given = self.given()?;
         let is_hidden = |name: &str| {
             let mut groups = GROUPS.iter().filter(|group| group.contains(&name));
-            groups.any(|group| group.iter().any(|other| given.contains_key(other)))
+            let hides = |other: &&str| {
+                given.get(other).is_some_and(|value| {
+                    *other != "skip_signature" || !value.eq_ignore_ascii_case("false")
+                })
+            };
+            groups.any(|group| group.iter().any(hides))
         };
         let found = settings().filter(|(_, name, _)| !is_hidden(name)).filter_map(
             |(prefix, name, spellings)| {

@@ -33,6 +33,18 @@ pub struct Leftovers {
     pub names: Vec<DirName>,
 }
 
+impl Leftovers {
+    /// A compaction fails if another program's directory has the name of its output, which is then not its own.
+    fn without_adopted(&self, table: &Table) -> Self {
+        let adopted = table.manifest.all().filter_map(|dir| dir.entry.adopted.as_ref());
+        let adopted = BTreeSet::from_iter(adopted.flat_map(|it| &it.dirs));
+        let mut own = self.clone();
+        own.names
+            .retain(|name| !adopted.contains(&skep_core::join(&self.partition, &name.to_string())));
+        own
+    }
+}
+
 /// What nothing can reach in one table. The session has the table's cleaning to itself until it
 /// calls [`Manager::cleaned`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -155,7 +167,10 @@ impl Manager {
                 .iter()
                 .for_each(|aborted| table.forget_write(store, *aborted.ids.start()));
             if !garbage.leftovers.is_empty() {
-                table.record.leftovers.retain(|leftovers| !garbage.leftovers.contains(leftovers));
+                table
+                    .record
+                    .leftovers
+                    .retain(|it| garbage.leftovers.iter().all(|gone| gone.txn != it.txn));
                 table.save_record(store);
             }
             state.forget_aborted_in(id);
@@ -251,7 +266,10 @@ impl State {
             replaced: named.collect(),
             adopted: adopted.collect(),
             aborted: aborted.filter(|_| is_at_site).collect(),
-            leftovers: leftovers.filter(|_| is_at_site).cloned().collect(),
+            leftovers: leftovers
+                .filter(|_| is_at_site)
+                .map(|it| it.without_adopted(table))
+                .collect(),
         })
     }
 

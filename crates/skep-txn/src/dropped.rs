@@ -164,7 +164,9 @@ impl State {
         table.save_record(&mut self.store);
         let site = table.record.site.clone();
         let name = table.last_def().map(|def| def.name.clone());
-        if matches!(site.tenure, Tenure::External | Tenure::Plain) && !site.purges {
+        // Another writer's table is not left behind, and must not be offered for reclaiming.
+        let is_foreign = table.last_def().is_some_and(|def| def.is_foreign());
+        if matches!(site.tenure, Tenure::External | Tenure::Plain) && !site.purges && !is_foreign {
             self.set_note(&site.location, name.map(|name| Note::Left(name, now.time)));
         }
         let waiting = self.queue.initiated().filter(|request| request.table == id);

@@ -15,6 +15,9 @@ import skepdb
 from pyspark.sql import functions
 from skepdb.spark import SkepDataSource
 
+# Spark leaves the socket of each `collect` open.
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+
 SCALE = os.environ.get("SKEP_SPARK_SCALE", "0.1")
 SUMS = "count(*)", "sum(l_quantity)", "sum(l_extendedprice)", "sum(l_orderkey)", "max(l_shipdate)", "min(l_comment)"
 

@@ -37,7 +37,7 @@ impl Adopt {
         }
         let name = self.table.as_deref().map(table_name::parse).transpose()?;
         let plan = self.plan.as_deref().map(|file| self.read_plan(file)).transpose()?;
-        let (warehouse, _scratch) = self.warehouse(settings)?;
+        let (_scratch, warehouse) = self.warehouse(settings)?;
         let connection = internals::connection(&warehouse)?;
         let adopt = |table: &HiveTable, hold: Option<&Hold>| {
             let name = name.clone().unwrap_or_else(|| table.name.clone());
@@ -63,16 +63,17 @@ impl Adopt {
     }
 
     /// A dry run creates no warehouse, so where there is none it has an empty one of its own.
-    fn warehouse(&self, settings: &Settings) -> Result<(Warehouse, Option<TempDir>)> {
+    fn warehouse(&self, settings: &Settings) -> Result<(Option<TempDir>, Warehouse)> {
         if !self.dry_run {
-            return Ok((settings.writable_warehouse(true)?, None));
+            return Ok((None, settings.writable_warehouse(true)?));
         }
         match settings.existing_warehouse() {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let scratch = tempfile::tempdir()?;
-                Ok((Options::new().background_compaction(false).connect(&scratch)?, Some(scratch)))
+                let warehouse = Options::new().background_compaction(false).connect(&scratch)?;
+                Ok((Some(scratch), warehouse))
             }
-            existing => Ok((existing?, None)),
+            existing => Ok((None, existing?)),
         }
     }
 

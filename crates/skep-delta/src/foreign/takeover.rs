@@ -99,7 +99,10 @@ impl Takeover<'_> {
         }
 
         let mut earlier = writers_files(dir)?;
-        earlier.retain(|path| !live.contains(path));
+        // By name alone, since a link or a disk that ignores case can give one file two paths.
+        let name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+        let live = std::collections::BTreeSet::from_iter(live.iter().map(|path| name(path)));
+        earlier.retain(|path| !live.contains(&name(path)));
         if !earlier.is_empty() {
             let entry = DirEntry {
                 // No write has that id.

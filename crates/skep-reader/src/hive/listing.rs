@@ -201,7 +201,12 @@ impl Lister<'_> {
             self.says_compacted(&self.absolute(unit, &join(path, METADATA_FILE)))?
         } else {
             // Before Hive 3 the version file lay beside the base, and only compaction made one.
-            unit_has_version && !has_file(&entries, VERSION_FILE)
+            // Later overwrites that are empty or loaded have no marker either, but no such files.
+            let is_of_events =
+                |it: &Listed| matches!(FileName::parse(&it.name), FileName::Bucket { .. });
+            unit_has_version
+                && !has_file(&entries, VERSION_FILE)
+                && entries.iter().any(is_of_events)
         };
         Ok(ListedDir {
             path: path.into(),
@@ -228,7 +233,8 @@ impl Lister<'_> {
         entries.retain(is_visible);
         let (subdirs, entries): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|entry| entry.is_dir);
-        let mut files = data_files(parent, &entries);
+        let top = parent.split('/').next().unwrap_or_default();
+        let mut files = data_files(parent, &entries, matches!(DirName::parse(top), Ok(Some(_))));
         for subdir in subdirs {
             let path = join(parent, &subdir.name);
             if matches!(DirName::parse(&subdir.name), Ok(Some(_))) {
@@ -246,9 +252,9 @@ impl Lister<'_> {
     }
 }
 
-/// Pairs one directory's files with their side files, and keeps the last attempt at each bucket,
-/// since all attempts give their rows the same ids.
-fn data_files(parent: &str, entries: &[Listed]) -> Vec<ListedFile> {
+/// Pairs one directory's files with their side files, and in a base or a delta keeps the last attempt
+/// at each bucket, since all attempts give their rows the same ids.
+fn data_files(parent: &str, entries: &[Listed], has_attempts: bool) -> Vec<ListedFile> {
     let (mut sizes, mut streaming) = (BTreeMap::new(), BTreeSet::new());
     for entry in entries {
         match entry.name.strip_suffix(SIDE_FILE_SUFFIX) {
@@ -261,7 +267,7 @@ fn data_files(parent: &str, entries: &[Listed]) -> Vec<ListedFile> {
         }
     }
     let attempt_of = |name: &str| match FileName::parse(name) {
-        FileName::Bucket { bucket, attempt } => Some((bucket, attempt)),
+        FileName::Bucket { bucket, attempt } if has_attempts => Some((bucket, attempt)),
         _ => None,
     };
     let attempts: BTreeSet<_> = sizes.keys().filter_map(|name| attempt_of(name)).collect();

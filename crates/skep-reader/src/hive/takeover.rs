@@ -174,6 +174,7 @@ impl<'a> Takeover<'a> {
             let (selection, sifted) = (self.select(unit)?, self.survey().sift(chosen)?);
             self.check_compactions(unit, &selection, sifted.live_rows)?;
             described.notes.extend(self.check_later_dirs(unit, &selection)?);
+            described.missing.extend(self.cleaned_inputs(unit, &selection));
             described.missing.extend(sifted.missing_writes.iter().map(|id| {
                 format!("{} has deletes of the rows of write {id}, but not those rows", unit.dir)
             }));
@@ -240,6 +241,39 @@ impl<'a> Takeover<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A sentence on each compaction that the snapshot rejects, and whose inputs are gone.
+    fn cleaned_inputs(&self, unit: &Unit, selection: &Selection<'_, ListedDir>) -> Vec<String> {
+        let is_rejected = |dir: &&ListedDir| {
+            dir.name
+                .visibility
+                .zip(self.txns.as_ref())
+                .is_some_and(|(txn, txns)| !txns.is_valid(txn))
+        };
+        let is_read_within = |first, last| {
+            selection.to_read().any(|read| match read.name.kind {
+                DirKind::Base => read.name.last >= first,
+                _ => read.name.first <= last && read.name.last >= first,
+            })
+        };
+        // A delta is named after its first input, but a base may be named after a later write than its last.
+        let lacks_inputs = |dir: &&ListedDir| match (dir.name.kind, dir.name.first, dir.name.last) {
+            (DirKind::Base, _, last) => {
+                self.write_ids.is_valid(last)
+                    && unit.originals.is_empty()
+                    && !is_read_within(0, last)
+            }
+            (_, first, _) => self.write_ids.is_valid(first) && !is_read_within(first, first),
+        };
+        let outputs = unit.dirs.iter().filter(is_rejected).filter(|dir| !dir.files.is_empty());
+        let say = |dir: &ListedDir| {
+            format!(
+                "{} is not of the snapshot, and the directories that it replaced are gone",
+                join(&unit.dir, &dir.path)
+            )
+        };
+        outputs.filter(lacks_inputs).map(say).collect()
     }
 
     /// Of compactions that are newer than the snapshot, refuses one whose name Skep may need, and

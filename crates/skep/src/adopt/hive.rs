@@ -43,6 +43,9 @@ impl Connection {
         if !options.locations.is_empty() {
             bail!(Invalid, "only the locations that a metastore or a plan gives can be mapped");
         }
+        if [&options.write_ids, &options.txns].into_iter().flatten().any(String::is_empty) {
+            bail!(Invalid, "an empty list of valid ids would count aborted writes as committed");
+        }
         let (location, root) = self.place_for(&name, path)?;
         let units = list_table(&**self.dir.storage(), &root)?;
         let partitioning = units.iter().take(1).flat_map(Unit::partition_columns);

@@ -37,13 +37,25 @@ fn check_is_free(dir: &WarehouseDir, root: &str) -> Result<()> {
         }
         _ => {}
     }
-    for (end, _) in root.match_indices('/').filter(|(end, _)| *end > S3_SCHEME.len()) {
-        // The keys may be good only for the root.
-        if let Ok(Title::Theirs(_, owner)) = title_to(dir, &root[..end]) {
-            return Err(taken(&root[..end], owner));
+    match enclosing(dir, root)? {
+        Some((path, owner)) => Err(taken(path, owner)),
+        None => Ok(()),
+    }
+}
+
+/// A table or a data root of another warehouse that `location` lies in, with that warehouse.
+fn enclosing<'a>(dir: &WarehouseDir, location: &'a str) -> Result<Option<(&'a str, String)>> {
+    for (end, _) in location.match_indices('/').filter(|(end, _)| *end > S3_SCHEME.len()) {
+        match title_to(dir, &location[..end]) {
+            Ok(Title::Theirs(_, owner)) if owner != dir.path() => {
+                return Ok(Some((&location[..end], owner)));
+            }
+            // The keys may be good only for the location.
+            Err(error) if !error.to_string().contains("AccessDenied") => return Err(error),
+            _ => {}
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 /// Makes a free root this warehouse's.
@@ -138,10 +150,18 @@ impl Connection {
         Ok(title_to(&self.dir, root)? == Title::Ours)
     }
 
-    /// Fails if `location` is in a data root that is not this warehouse's, as in a copy.
+    /// Fails if `location` is in a data root or a table that is not this warehouse's, as in a copy.
     pub(super) fn check_may_create_in(&self, location: &str) -> Result<()> {
         let root = if is_s3(location) { self.data_root()? } else { None };
-        let Some(root) = root.filter(|root| is_within(location, root)) else { return Ok(()) };
+        let Some(root) = root.filter(|root| is_within(location, root)) else {
+            return match if is_s3(location) { enclosing(&self.dir, location)? } else { None } {
+                Some((path, owner)) => bail!(
+                    AlreadyExists,
+                    "{location} lies in {path}, which belongs to the warehouse at {owner}"
+                ),
+                None => Ok(()),
+            };
+        };
         match title_to(&self.dir, &root)? {
             Title::Ours => Ok(()),
             Title::Theirs(_, owner) => bail!(

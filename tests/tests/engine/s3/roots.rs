@@ -80,6 +80,9 @@ fn another_warehouse_gets_no_part_of_a_root_nor_one_around_it() {
     ] {
         assert_error(take("second", root), ErrorKind::AlreadyExists, cause);
     }
+    let inside = plain().location("s3://lake/wh/default.db/t/x");
+    let created = place.open("third").create_table("x", rows(&[]).schema_ref(), inside);
+    assert_error(created, ErrorKind::AlreadyExists, "lies in s3://lake/wh");
     fs::remove_dir_all(place.path("wh")).unwrap();
     assert_error(take("wh", LAKE), ErrorKind::AlreadyExists, "on another machine, or before");
     assert_eq!(place.machine.objects_in("s3://lake"), before);

@@ -120,7 +120,7 @@ fn a_widened_column_is_published_by_writing_even_a_lone_base_again() {
     lake.agree_after(&["OPTIMIZE t"]);
     lake.run("ALTER TABLE t ALTER COLUMN n TYPE DECIMAL(12,2)");
     let why = lake.rows("VACUUM t").concat();
-    assert!(why.contains("a widened column waits for a major compaction of 1 partition"), "{why}");
+    assert!(why.contains("a changed column waits for a major compaction of 1 partition"), "{why}");
     assert_eq!(lake.their_rows(), ["1", "2", "3"]);
     lake.publish();
     assert_eq!(lake.their_rows(), ["1.00", "2.00", "3.00"]);

@@ -233,3 +233,31 @@ fn bounds_spare_a_file_and_checksums_catch_its_damage() {
     assert_eq!(dir.records(&["sql", "FSCK REPAIR TABLE t"], 0)[0]["rows_lost"], 1);
     dir.has(&["b"]).is_sound();
 }
+
+#[test]
+fn an_aborted_load_is_no_compaction_even_in_a_table_from_before_hive_3() {
+    let dir = Dir::new();
+    dir.file("t/_orc_acid_version", "2")
+        .events("t/delta_0000001_0000001_0000/bucket_00000", &[insert(id(1, 0), "a")])
+        .plain("t/base_0000002/000000_0", &["aborted"]);
+    dir.adopt_at(&format!("t:2:{NONE_OPEN}::2")).has(&["a"]);
+}
+
+#[test]
+fn plain_files_that_are_named_like_attempts_all_count() {
+    let dir = Dir::new();
+    dir.plain("t/bucket_1_1", &["a"]).plain("t/bucket_1_2", &["b"]).adopt(&[]).has(&["a", "b"]);
+}
+
+#[test]
+fn a_compaction_that_meets_its_outputs_name_leaves_hives_directory() {
+    let dir = Dir::new();
+    dir.file("t/delta_0000001_0000001_0000/000000_0", parquet(&plain(&["a"])))
+        .file("t/delta_0000002_0000002_0000/000000_0", parquet(&plain(&["b"])))
+        .file("t/base_0000002_v0000002/000000_0", parquet(&plain(&["aborted"])));
+    let before = files_in(&dir.path("t"));
+    dir.adopt(&["--valid-write-ids", "t:2", "--valid-txns", "9:::2"]);
+    dir.refuses(&["sql", MAJOR], 1, &["base_0000002_v0000002 already exists"]);
+    dir.sql("VACUUM t RETAIN 0 HOURS").sql(MAJOR).still_has_files(&before);
+    assert_eq!(dir.query("SELECT * FROM t"), ["a", "b"]);
+}

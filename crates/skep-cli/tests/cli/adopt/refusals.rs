@@ -146,3 +146,24 @@ fn the_guide_has_every_flag() {
     assert!(flags.contains(&"dry-run"), "{help}");
     flags.iter().for_each(|flag| assert!(guide.contains(&format!("`--{flag}")), "{flag}"));
 }
+
+#[test]
+fn an_empty_list_is_not_taken_to_mean_that_all_committed() {
+    let dir = Dir::new();
+    dir.events("t/delta_0000001_0000001_0000/bucket_00000", &[insert(id(1, 0), "a")]);
+    dir.refuses_to_adopt(&["--valid-write-ids", ""], &["empty list"]);
+    dir.refuses_to_adopt(&["--valid-write-ids", "t:1", "--valid-txns", ""], &["empty list"]);
+}
+
+#[test]
+fn a_snapshot_from_before_a_compaction_that_has_been_cleaned_lacks_its_rows() {
+    for output in ["delta_0000001_0000002_v0000009", "base_0000002_v0000009"] {
+        Dir::new()
+            .events(&format!("t/{output}/bucket_00000"), &[insert(id(1, 0), "a")])
+            .events("t/delta_0000003_0000003_0000/bucket_00000", &[insert(id(3, 0), "b")])
+            .refuses_to_adopt(
+                &["--valid-write-ids", "t:3", "--valid-txns", "5:::"],
+                &[output, "gone"],
+            );
+    }
+}
