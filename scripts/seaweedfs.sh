@@ -7,16 +7,7 @@ cd "$(dirname "$0")/.."
 version=4.18
 prefix=$cache/seaweedfs-$version
 
-if [ ! -x "$prefix/bin/weed" ]; then
-  for conda in micromamba mamba conda; do
-    command -v $conda >/dev/null || continue
-    mkdir -p "$cache"
-    $conda create -y -q -p "$prefix" --override-channels -c conda-forge "seaweedfs=$version" >&2 && break
-    rm -rf "$prefix"
-  done
-fi
-
-if [ ! -x "$prefix/bin/weed" ]; then
+if [ ! -x "$prefix/bin/weed" ] && ! conda_install "$prefix" "seaweedfs=$version"; then
   echo "SeaweedFS could not be installed from conda-forge. That needs micromamba, mamba or conda on PATH." >&2
   exit 1
 fi

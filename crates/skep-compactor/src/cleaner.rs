@@ -5,6 +5,7 @@ use parking_lot::Mutex;
 use skep_core::{DirName, Millis, PartitionPath, Result, TableId, join};
 use skep_layout::{TableDir, WarehouseDir, partition, staging_name};
 use skep_metastore::Metastore;
+use skep_storage::map_requests;
 use skep_txn::{AbortedWrites, Cleaned, Garbage};
 
 use crate::disposal::dispose;
@@ -121,9 +122,10 @@ fn cut_down(garbage: &mut Garbage, budget: usize) -> usize {
 /// Lists all that it needs first, so that a failed listing removes nothing. A partition in which
 /// removal fails does not stop the others.
 pub(crate) fn remove_dirs(dir: &TableDir, garbage: &Garbage) -> Result<()> {
-    let doomed = doomed_dirs(dir, garbage)?.into_iter();
-    let outcomes = Vec::from_iter(doomed.map(|(partition, names)| dir.remove(&partition, names)));
-    outcomes.into_iter().collect()
+    let doomed = Vec::from_iter(doomed_dirs(dir, garbage)?);
+    let remove =
+        |(partition, names): &(String, Vec<String>)| Ok(dir.remove(partition, names.clone()));
+    map_requests(&dir.path_of(""), &doomed, remove)?.into_iter().collect()
 }
 
 fn doomed_dirs(dir: &TableDir, garbage: &Garbage) -> Result<BTreeMap<PartitionPath, Vec<String>>> {

@@ -1,11 +1,17 @@
 //! Overlapping the round trips to an object store.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use skep_core::{Result, error, is_s3};
 
 const THREADS: usize = 16;
+
+thread_local! {
+    /// How many threads the work of this one may take, so that nested calls do not multiply.
+    static ALLOWANCE: Cell<usize> = const { Cell::new(THREADS) };
+}
 
 /// Does `work`, which mostly waits for the storage at `path`, on each item: in turn on a local disk, and
 /// many at once in S3. After an error no more items are started.
@@ -14,7 +20,9 @@ pub fn map_requests<T: Sync, U: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<U> + Sync,
 ) -> Result<Vec<U>> {
-    if items.len() < 2 || !is_s3(path) {
+    let allowance = ALLOWANCE.get();
+    let threads = allowance.min(items.len());
+    if threads < 2 || !is_s3(path) {
         return items.iter().map(work).collect();
     }
     let next = AtomicUsize::new(0);
@@ -24,11 +32,14 @@ pub fn map_requests<T: Sync, U: Send>(
             let outcome = work(items.get(index)?);
             Some((index, outcome.inspect_err(|_| next.store(items.len(), Ordering::Relaxed))))
         };
-        Vec::from_iter(std::iter::from_fn(take))
+        ALLOWANCE.set(allowance / threads);
+        let outcomes = Vec::from_iter(std::iter::from_fn(take));
+        ALLOWANCE.set(allowance);
+        outcomes
     };
     thread::scope(|scope| {
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, share).ok();
-        let helpers = Vec::from_iter((1..THREADS.min(items.len())).map_while(spawn));
+        let helpers = Vec::from_iter((1..threads).map_while(spawn));
         let mut outcomes = share();
         for joined in Vec::from_iter(helpers.into_iter().map(|helper| helper.join())) {
             outcomes.extend(joined.map_err(|_| error!(Io, "a thread working on {path} panicked"))?);

@@ -1,7 +1,7 @@
 //! Where the warehouse keeps its managed tables, and how an object store knows it.
 
 use serde::{Deserialize, Serialize};
-use skep_core::{Result, TableName, bail, join};
+use skep_core::{Result, TableName, bail, is_s3, join};
 
 use crate::Manager;
 use crate::state::State;
@@ -22,6 +22,7 @@ impl Placement {
     /// Fails unless `root` is the data root, or can become it.
     pub fn check_root(&self, root: &str) -> Result<()> {
         match &self.data_root {
+            _ if !is_s3(root) => bail!(Invalid, "a data root must be an s3:// path"),
             Some(own) if own != root => {
                 bail!(Invalid, "the warehouse's data root is {own}, and cannot become {root}")
             }

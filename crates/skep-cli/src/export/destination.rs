@@ -8,7 +8,7 @@ use skep::Result;
 use skep::internals::Connection;
 use skep_core::{Storage, bail, error, is_within, join};
 use skep_layout::HIDDEN_DIR;
-use skep_storage::{LocalStorage, check_is_local};
+use skep_storage::LocalStorage;
 
 use super::writer::Form;
 use crate::failure::Failure;
@@ -34,8 +34,6 @@ impl Destination {
     }
 
     pub(super) fn new(given: &str, form: Form) -> Result<Self, Failure> {
-        let hint = "INSERT INTO a plain table with an s3:// LOCATION writes files there";
-        check_is_local(given).map_err(|why| Failure::Usage(format!("{why}; {hint}")))?;
         // Renaming onto a device or a pipe would replace it.
         if fs::metadata(given).is_ok_and(|it| !it.is_file() && !it.is_dir()) {
             return Err(Failure::Usage(format!(

@@ -14,7 +14,7 @@ use skep::{ErrorKind, Result};
 use skep_core::{Storage, TableName};
 use skep_import::FileFormat;
 use skep_sql::Session;
-use skep_storage::LocalStorage;
+use skep_storage::{LocalStorage, check_is_local};
 
 use self::destination::Destination;
 use self::writer::{Form, check_names, write_columns, write_stream};
@@ -89,6 +89,8 @@ impl Export {
 
     fn form(&self) -> Result<Form, Failure> {
         let given = self.destination.as_str();
+        let hint = "INSERT INTO a plain table with an s3:// LOCATION writes files there";
+        check_is_local(given).map_err(|why| Failure::Usage(format!("{why}; {hint}")))?;
         let (usual, is_named_gzip) = match given {
             "-" => (Some(FileFormat::Csv), false),
             _ if Destination::is_folder(given) => (Some(FileFormat::Parquet), false),

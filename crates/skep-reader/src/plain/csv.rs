@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
-use skep_core::{Column, PartitionPath, ReadFile, Result, Storage};
+use skep_core::{Column, PartitionPath, ReadFile, Result, Storage, is_s3};
 use skep_layout::partition;
 use skep_text::{CsvOptions, CsvReader};
 
@@ -16,6 +16,7 @@ use crate::stored_file::{blame, open_whole};
 use crate::{BatchIter, SplitContext};
 
 const BLOCK_BYTES: u64 = 1 << 20;
+const BLOCK_BYTES_IN_S3: u64 = 8 << 20;
 const LIKELY_ROW_BYTES: u64 = 64;
 
 /// What the CSV files of one scan share.
@@ -78,20 +79,27 @@ impl CsvSplit {
 /// A file from start to end.
 pub(super) struct Blocks {
     file: Arc<dyn ReadFile>,
+    block_bytes: u64,
     offset: u64,
     unread: Bytes,
 }
 
 impl Blocks {
     pub(super) fn open(storage: &dyn Storage, path: &str, size: u64) -> Result<Self> {
-        Ok(Self { file: open_whole(storage, path, size)?, offset: 0, unread: Bytes::new() })
+        let block_bytes = if is_s3(path) { BLOCK_BYTES_IN_S3 } else { BLOCK_BYTES };
+        Ok(Self {
+            file: open_whole(storage, path, size)?,
+            block_bytes,
+            offset: 0,
+            unread: Bytes::new(),
+        })
     }
 }
 
 impl BufRead for Blocks {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.unread.is_empty() && self.offset < self.file.size() {
-            let end = self.file.size().min(self.offset + BLOCK_BYTES);
+            let end = self.file.size().min(self.offset + self.block_bytes);
             self.unread = self.file.read(self.offset..end)?;
             self.offset = end;
         }

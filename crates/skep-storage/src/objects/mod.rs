@@ -136,7 +136,11 @@ impl Storage for ObjectStorage {
     fn list(&self, path: &str) -> Result<Vec<Listed>> {
         let mut entries = self.service.list_level(path)?;
         let ghosts = self.ghosts(path, &entries)?;
-        entries.retain(|entry| !(entry.is_dir && ghosts.contains(&entry.name)));
+        if !ghosts.is_empty() {
+            // One may have been cleaned away just now, and then what replaced it must be listed.
+            entries = self.service.list_level(path)?;
+            entries.retain(|entry| !(entry.is_dir && ghosts.contains(&entry.name)));
+        }
         if entries.is_empty() {
             bail!(NotFound, "cannot list {path}: there is no object under it");
         }

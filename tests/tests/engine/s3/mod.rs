@@ -5,10 +5,11 @@ mod objects;
 mod roots;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use skep::{CompactionKind, ErrorKind};
 use skep_core::Storage;
-use skep_testkit::{Io, Op};
+use skep_testkit::{Io, Op, Verdict};
 
 use crate::support::*;
 
@@ -36,6 +37,36 @@ fn a_small_commit_makes_three_requests_and_a_scan_one_for_each_small_file() {
     assert_eq!(kinds(&made), [Op::Read, Op::List, Op::SyncFile]);
     let made = requests(&sim, || assert_eq!(ids(&table), [1, 2]));
     assert_eq!(kinds(&made), [Op::List, Op::Read, Op::Read]);
+}
+
+#[test]
+fn a_scan_on_one_thread_has_several_files_and_delete_files_in_flight() {
+    let sim = Sim::on_s3();
+    let table = sim.table(plain(), &[&[1, 11], &[2, 12], &[3, 13], &[4, 14]]);
+    (11..=14).for_each(|id| assert_eq!(delete(&table, id), 1));
+    let asked = [(); 2].map(|()| AtomicUsize::new(0));
+    sim.machine.intercept(move |io| {
+        if io.op == Op::Read {
+            let of_its_kind = &asked[usize::from(io.path.contains("delete_delta"))];
+            of_its_kind.fetch_add(1, Ordering::SeqCst);
+            until(|| of_its_kind.load(Ordering::SeqCst) == 4);
+        }
+        Verdict::Pass
+    });
+    assert_eq!(ids(&table), [1, 2, 3, 4]);
+}
+
+#[test]
+fn a_write_to_many_partitions_holds_few_files_in_memory() {
+    let sim = Sim::on_s3();
+    let table = sim.table(plain().partition_by(["qty"]), &[]);
+    // A file is begun just after its directory is listed, and is held until it is put.
+    let made = requests(&sim, || table.append(rows(&Vec::from_iter(0..50))).unwrap());
+    let held = made.iter().scan(0, |held, io| {
+        *held += i32::from(io.op == Op::List) - i32::from(io.op == Op::SyncFile);
+        Some(*held)
+    });
+    assert_eq!((held.max(), made.len()), (Some(4), 101));
 }
 
 #[test]
@@ -104,7 +135,7 @@ fn a_write_never_takes_or_removes_a_directory_that_is_there() {
         storage(&sim).put_object(&format!("{FOLDER}/{}", theirs(id)), b"theirs", false).unwrap();
     }
     assert_error(table.append(rows(&[1])), ErrorKind::Damaged, "already exists");
-    sim.fail(skep_testkit::Verdict::Fail, |io| io.op == Op::List && io.path.ends_with("_0000"));
+    sim.fail(Verdict::Fail, |io| io.op == Op::List && io.path.ends_with("_0000"));
     assert_error(table.append(rows(&[1])), ErrorKind::Io, "injected");
     sim.machine.heal();
     sim.clean();

@@ -1,6 +1,7 @@
 //! `Storage` itself on an object store.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use skep::ErrorKind;
 use skep_core::Storage;
@@ -97,6 +98,22 @@ fn staged_files_appear_together_or_not_at_all() {
     }
     assert_eq!(sim.machine.objects_in("s3://lake/d"), ["a/f", "b/f"]);
     assert_eq!(sim.machine.uploads(), [""; 0]);
+}
+
+#[test]
+fn a_listing_shows_what_replaces_a_directory_that_is_cleaned_meanwhile() {
+    let sim = Sim::on_s3();
+    let (machine, cleaner, lists) = (sim.machine.clone(), storage(&sim), AtomicUsize::new(0));
+    cleaner.put_object("s3://lake/d/delta/f", b"rows", false).unwrap();
+    sim.machine.intercept(move |io| {
+        if io.op == Op::List && lists.fetch_add(1, Ordering::SeqCst) == 1 {
+            machine.heal();
+            cleaner.put_object("s3://lake/d/base/f", b"rows", false).unwrap();
+            cleaner.remove_dir_all("s3://lake/d/delta").unwrap();
+        }
+        Verdict::Pass
+    });
+    assert_eq!(names(&*storage(&sim), "s3://lake/d"), ["base"]);
 }
 
 #[test]
