@@ -140,6 +140,28 @@ def test_other_programs_read_what_skep_writes_and_skep_reads_theirs(connect, s3_
     ]
 
 
+def test_a_folder_with_markers_is_adopted_and_purged(skep, s3_server, root):
+    rows, folder, files = pa.table({"id": [1, 2], "k": ["a", "b"]}), root.removeprefix("s3://"), s3_server.files()
+    pyarrow.dataset.write_dataset(
+        rows, folder, filesystem=files, format="parquet", partitioning=["k"], partitioning_flavor="hive"
+    )
+    files.create_dir(f"{folder}/k=empty")
+    skep(
+        "adopt",
+        root,
+        "--table",
+        "t",
+        "--property",
+        "skep.clean.adopted=true",
+        "--property",
+        "external.table.purge=true",
+    )
+    assert skep("sql", "--format", "csv", "DELETE FROM t WHERE id = 1; SELECT * FROM t") == "id,k\n2,b\n"
+    skep("audit")
+    skep("sql", "DROP TABLE t")
+    assert s3_server.keys(root) == []
+
+
 def test_another_writers_delta_table_is_read(connect, s3_server):
     folder = s3_server.new_prefix()
     for id in [1, 2]:

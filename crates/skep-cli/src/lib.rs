@@ -2,6 +2,7 @@
 //!
 //! It is a library only so that the Python package can hold it too, and has no interface to depend on.
 
+mod adopt;
 mod audit;
 mod backup;
 mod cat;
@@ -69,6 +70,7 @@ enum Command {
     Claim,
     Serve(serve::Serve),
     Cat(cat::Cat),
+    Adopt(Box<adopt::Adopt>),
     /// Print a script that completes skep's commands and options
     #[command(after_help = "Example:\n  source <(skep completions bash)")]
     Completions {
@@ -91,6 +93,7 @@ impl Command {
             Self::Claim => claim::run(settings),
             Self::Serve(serve) => serve.run(settings),
             Self::Cat(cat) => cat.run(),
+            Self::Adopt(adopt) => adopt.run(settings),
             Self::Completions { shell } => {
                 // The generator panics if it cannot write.
                 let mut script = Vec::new();

@@ -1,6 +1,7 @@
 //! The vocabulary that Skep's crates share: ids, snapshots, table definitions, manifest entries
 //! and errors, and the [`Storage`], [`Kv`] and [`Clock`] seams behind which all I/O and time sit.
 
+mod adopted;
 mod catalog;
 mod checked;
 mod clock;
@@ -18,6 +19,7 @@ mod storage;
 mod types;
 mod valid_ids;
 
+pub use adopted::{AdoptedDir, AdoptedEncoding, AdoptedFile, HiddenRows};
 pub use catalog::{
     Bucketing, BucketingVersion, CatalogChange, DatabaseDef, Format, Ownership, TableDef,
     TableKind, TableName, ViewDef, fold_case,
@@ -36,7 +38,8 @@ pub use row_id::{BucketProperty, ROW_ID_COLUMN, RowId, RowIdColumns, RowIdRun, R
 pub use row_set::{RowSet, RowSetBuilder};
 pub use settings::{Codec, DeltaSettings, Settings};
 pub use storage::{
-    Listed, ReadFile, S3_SCHEME, Storage, WriteFile, is_absolute, is_s3, is_within, join, overlap,
+    Listed, ReadFile, S3_SCHEME, Storage, WriteFile, is_absolute, is_inner_path, is_s3, is_within,
+    join, overlap,
 };
 pub use types::{CHAR_LENGTH_KEY, Column, Type, VARCHAR_LENGTH_KEY, schema_of};
 pub use valid_ids::{Coverage, Purpose, ValidTxnList, ValidWriteIdList};

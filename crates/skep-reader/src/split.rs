@@ -18,6 +18,7 @@ use crate::filter::{ColumnRange, Filter};
 use crate::merge::EventMerge;
 use crate::plain::CsvSplit;
 use crate::projection::Assembler;
+use crate::stored_file::both;
 
 /// Batches, decoded as they are asked for.
 pub type BatchIter = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -129,6 +130,11 @@ impl Chunk {
         })
     }
 
+    /// Those of the rows in `keep` that its file does not hide. `None` stands for all.
+    pub(crate) fn shown(&self, keep: Option<BooleanBuffer>) -> Option<BooleanBuffer> {
+        self.file.file.shown(self.offset..self.offset + self.rows as u64, keep)
+    }
+
     /// The chunk without the rows at these positions of its file.
     pub(crate) fn without(mut self, positions: &RoaringTreemap) -> Result<Self> {
         let mut own = RoaringTreemap::new();
@@ -183,8 +189,7 @@ impl Chunk {
         let visible =
             self.file.check_write_ids.then(|| of_valid_writes(&ids, &partition.write_ids));
         let survivors = touched.then(|| deleted.survivors(&ids)).flatten();
-        let masks = [survivors, visible, self.undeleted()?].into_iter().flatten();
-        let keep = masks.reduce(|all, next| &all & &next);
+        let keep = self.shown(both(both(survivors, visible), self.undeleted()?));
         let kept_ids = partition.projection.row_ids.then(|| match &keep {
             Some(keep) => {
                 ids.iter().zip(keep).filter_map(|(id, kept)| kept.then_some(id)).collect()

@@ -13,6 +13,7 @@ use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 pub use skep_metastore::remote::{Errand, is_address};
 
+pub use crate::adopt::Plan;
 pub use crate::audit::{Finding, FindingKind};
 pub use crate::backup::Vault;
 pub use crate::commit::Alone;

@@ -65,6 +65,8 @@ def read_hive(
     valid_write_ids: str | None,
     columns: list[str] | None,
     row_ids: bool,
+    metastore: str | None,
+    locations: list[tuple[str, str]],
     storage_options: list[tuple[str, str]],
 ) -> tuple[Rows, str | None]: ...
 def run_program(arguments: list[str]) -> int: ...

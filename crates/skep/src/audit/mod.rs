@@ -5,7 +5,7 @@
 
 mod reclaim;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use skep_core::{
     ErrorKind, Listed, Ownership, Result, TableDef, TableId, TableKind, is_s3, is_within, join,
@@ -15,7 +15,7 @@ use skep_layout::plain::folder::staged_drafts;
 use skep_layout::{TRASH_DIR, Title};
 use skep_reader::plain::list_folders;
 use skep_storage::map_requests;
-use skep_txn::{Note, Scope};
+use skep_txn::{KnownDir, Note, Scope};
 
 use crate::connection::Connection;
 use crate::survey::survey;
@@ -266,9 +266,7 @@ impl Connection {
         }
         let found = survey(&dir, &self.metastore.inventory(table.id)?.site.layouts)?;
         let inventory = self.metastore.inventory(table.id)?;
-        let committed =
-            inventory.dirs.iter().map(|it| (join(&it.partition, &it.entry.name.to_string()), it));
-        let committed: BTreeMap<_, _> = committed.collect();
+        let committed = BTreeSet::from_iter(inventory.dirs.iter().flat_map(KnownDir::paths));
         let mut findings = Vec::new();
         for found in &found {
             // The user may keep other things in an external table's folder.
@@ -276,7 +274,7 @@ impl Connection {
                 || (table.ownership == Ownership::Managed && !is_hidden(&found.entry));
             let path = dir.path_of(&found.path);
             if is_ours
-                && !committed.contains_key(&found.path)
+                && !committed.contains(&found.path)
                 && !found.is_in_flight(&inventory)
                 && dir.storage().exists(&path)?
             {
@@ -289,9 +287,13 @@ impl Connection {
                 findings.push(self.orphan(path, &found.entry, Some(table), detail)?);
             }
         }
-        let live = committed.iter().filter(|(_, known)| !known.is_replaced);
-        let files = Vec::from_iter(live.flat_map(|(path, known)| {
-            known.entry.files.iter().map(move |file| (join(path, &file.name), *known))
+        let live = inventory.dirs.iter().filter(|known| !known.is_replaced);
+        let files = Vec::from_iter(live.flat_map(|known| {
+            known
+                .entry
+                .files
+                .iter()
+                .map(move |it| (it.path(&known.partition, known.entry.name), known))
         }));
         let is_there = |(file, _): &(String, _)| dir.storage().has_file(&dir.path_of(file));
         let are_there = map_requests(&table.location, &files, is_there)?;
