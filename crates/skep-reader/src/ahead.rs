@@ -8,9 +8,10 @@ use skep_core::{Result, error};
 
 use crate::{BatchIter, Split, SplitContext};
 
-const MAX_SPLITS_AHEAD: usize = 8;
+const SPLITS_FOR_EACH_READER: usize = 8;
 /// Two of our own row groups.
-const MAX_ROWS_AHEAD: usize = 256 * 1024;
+const ROWS_FOR_EACH_READER: usize = 256 * 1024;
+const MAX_SPLITS_AHEAD: usize = 64;
 
 /// A split whose turn has come.
 pub struct Opening(State);
@@ -39,10 +40,11 @@ impl Opening {
     }
 }
 
-/// The splits in their order. Local ones are taken from `splits` only when their turn comes.
+/// The splits in their order, with enough of them under way to feed so many `readers`.
 pub fn open_ahead(
     splits: impl Iterator<Item = Split> + Send,
     context: SplitContext,
+    readers: usize,
 ) -> impl Iterator<Item = Opening> + Send {
     let (mut splits, mut ahead) = (splits.fuse(), VecDeque::<(usize, Opening)>::new());
     std::iter::from_fn(move || {
@@ -53,8 +55,8 @@ pub fn open_ahead(
                 split => return Some(Opening(State::Unopened(split))),
             },
         };
-        while ahead.len() < MAX_SPLITS_AHEAD
-            && ahead.iter().map(|(rows, _)| rows).sum::<usize>() < MAX_ROWS_AHEAD
+        while ahead.len() < MAX_SPLITS_AHEAD.min(readers * SPLITS_FOR_EACH_READER)
+            && ahead.iter().map(|(rows, _)| rows).sum::<usize>() < readers * ROWS_FOR_EACH_READER
             && let Some(split) = splits.next()
         {
             ahead.push_back((split.stored_rows(), Opening::start(split, &context)));

@@ -28,7 +28,7 @@ impl Batches {
         let threads = threads.min(plan.splits.len());
         let rows: usize = plan.splits.iter().map(Split::stored_rows).sum();
         let ScanPlan { splits, context, .. } = plan;
-        let splits = open_ahead(splits.into_iter(), context.clone());
+        let splits = open_ahead(splits.into_iter(), context.clone(), 1);
         if threads > 1
             && rows >= MIN_PARALLEL_ROWS
             && let Some(pool) = Pool::start(&context, threads)

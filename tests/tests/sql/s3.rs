@@ -120,8 +120,11 @@ fn a_hive_table_is_adopted_and_its_files_go_only_when_that_is_allowed() {
     let hives =
         Vec::from_iter(objects(&db, &source).into_iter().filter(|it| it.contains("delta_")));
     copy(&db, &source, &folder, &hives);
-    let adoption =
-        db.warehouse.adopt(folder.replace("s3:", "s3a:"), "t", skep::AdoptOptions::new());
+    let adoption = db.warehouse.adopt(
+        folder.replace("s3:", "s3a:"),
+        "t",
+        skep::AdoptOptions::new().valid_write_ids("t:2"),
+    );
     assert_eq!(adoption.unwrap().rows, 3);
 
     db.run("UPDATE t SET id = 5 WHERE id = 1");

@@ -3,7 +3,6 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
@@ -18,6 +17,7 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSe
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, Partitioning};
 use itertools::Itertools;
+use parking_lot::Mutex;
 use skep::internals::{Explainer, Reader};
 use skep_reader::{BatchIter, Opening, ScanPlan, open_ahead};
 
@@ -40,10 +40,12 @@ pub(super) struct Scan {
     pub(super) metrics: ExecutionPlanMetricsSet,
 }
 
+type Openings = Box<dyn Iterator<Item = Opening> + Send>;
+
 /// One partition's pass over the splits that fall to it.
 struct Pass {
     scan: Scan,
-    splits: Box<dyn Iterator<Item = Opening> + Send>,
+    splits: Openings,
     batches: BatchIter,
     rows_left: usize,
     metrics: BaselineMetrics,
@@ -76,16 +78,23 @@ impl Pass {
 }
 
 impl Scan {
-    fn stream(
+    /// The splits at these positions, for so many partitions to share.
+    fn openings(
         &self,
-        partition: usize,
-        splits: impl Iterator<Item = usize> + Send + 'static,
-    ) -> SendableRecordBatchStream {
+        positions: impl Iterator<Item = usize> + Send + 'static,
+        readers: usize,
+    ) -> Openings {
         let plan = self.plan.clone();
-        let splits = splits.map_while(move |next| plan.splits.get(next).cloned());
+        let splits = positions.map_while(move |next| plan.splits.get(next).cloned());
+        // Under a LIMIT, most of what is fetched ahead would never be read.
+        let readers = if self.limit.is_some() { 0 } else { readers };
+        Box::new(open_ahead(splits, self.plan.context.clone(), readers))
+    }
+
+    fn stream(&self, partition: usize, splits: Openings) -> SendableRecordBatchStream {
         let mut pass = Pass {
             scan: self.clone(),
-            splits: Box::new(open_ahead(splits, self.plan.context.clone())),
+            splits,
             batches: Box::new(std::iter::empty()),
             rows_left: self.limit.unwrap_or(usize::MAX),
             metrics: BaselineMetrics::new(&self.metrics, partition),
@@ -103,19 +112,18 @@ impl Scan {
 
 impl DataSource for Scan {
     fn open(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        Ok(self.stream(partition, (partition..).step_by(self.partitions)))
+        Ok(self.stream(partition, self.openings((partition..).step_by(self.partitions), 1)))
     }
 
     fn create_sibling_state(&self, _: &ConfigOptions) -> Option<Arc<dyn Any + Send + Sync>> {
-        (self.partitions > 1).then(|| Arc::new(AtomicUsize::new(0)) as _)
+        (self.partitions > 1)
+            .then(|| Arc::new(Mutex::new(self.openings(0.., self.partitions))) as _)
     }
 
     fn open_with_args(&self, args: OpenArgs) -> Result<SendableRecordBatchStream> {
-        match args.sibling_state.and_then(|state| state.downcast::<AtomicUsize>().ok()) {
-            Some(next) => Ok(self.stream(
-                args.partition,
-                std::iter::repeat_with(move || next.fetch_add(1, Ordering::Relaxed)),
-            )),
+        match args.sibling_state.and_then(|state| state.downcast::<Mutex<Openings>>().ok()) {
+            Some(queue) => Ok(self
+                .stream(args.partition, Box::new(std::iter::from_fn(move || queue.lock().next())))),
             None => self.open(args.partition, args.context),
         }
     }
