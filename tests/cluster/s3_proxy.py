@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import http.client
+import ssl
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,10 +31,12 @@ Answer = tuple[int, bytes]
 
 
 class Proxy(ThreadingHTTPServer):
-    def __init__(self, upstream: int) -> None:
+    def __init__(self, upstream: int, tls: ssl.SSLContext | None) -> None:
         super().__init__((HOST, 0), Handler)
         self.upstream = upstream
-        self.url = f"http://{HOST}:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://{HOST}:{self.server_port}"
         self.requests: list[Request] = []
         # What becomes of a request: a fault, an answer in the server's stead, or None to pass it on.
         self.judge: Callable[[Request], Fault | Answer | None] = lambda _: None
@@ -84,8 +87,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def proxy_to(port: int) -> Iterator[Proxy]:
-    with Proxy(port) as proxy:
+def proxy_to(port: int, tls: ssl.SSLContext | None = None) -> Iterator[Proxy]:
+    with Proxy(port, tls) as proxy:
         thread = threading.Thread(target=proxy.serve_forever, args=[0.02])
         thread.start()
         try:

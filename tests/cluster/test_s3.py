@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -307,6 +308,27 @@ def test_what_keeps_skep_from_the_server_is_named_and_creates_no_warehouse(conne
         connect(aws_session_token="the-token")
     assert s3_server.access_key not in str(caught.value) and "the-token" not in str(caught.value)
     assert os.listdir(tmp_path) == []
+
+
+def test_a_certificate_is_checked_and_encryption_is_asked_for(connect, s3_server, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    extensions = ["-addext", f"subjectAltName=IP:{HOST}", "-addext", "basicConstraints=CA:FALSE"]
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", *extensions]
+    subprocess.run(["openssl", *request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with proxy_to(s3_server.port, tls) as secure:
+        with pytest.raises(skepdb.IoError, match="invalid peer certificate"):
+            connect(aws_endpoint_url=secure.url, max_retries=0)
+        # Only the request is looked at.
+        secure.judge = lambda request: (400, b"") if request.method == "PUT" else None
+        trusting = {"aws_endpoint_url": secure.url, "ca_bundle": str(certificate)}
+        with pytest.raises(skepdb.IoError, match="400 Bad Request"):
+            connect(**trusting, server_side_encryption="AES256")
+        assert secure.requests[-1].headers["x-amz-server-side-encryption"] == "AES256"
+        secure.judge = lambda _: None
+        with connect(**trusting) as wh:
+            assert wh.write(pa.table({"id": [1]}), "t").rows_inserted == 1
 
 
 def test_a_server_that_goes_away_fails_a_write_and_loses_nothing(connect, proxy, s3_server, root):

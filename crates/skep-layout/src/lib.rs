@@ -18,6 +18,7 @@ mod select;
 mod spill;
 pub mod stored_ids;
 mod table_dir;
+mod title;
 mod warehouse_dir;
 
 pub use bucket_hash::check_hashable;
@@ -29,4 +30,5 @@ pub use inserts::{InsertTask, Inserter};
 pub use outputs::{OutputDirs, staging_name};
 pub use select::{Candidate, Selection, select};
 pub use table_dir::{DELTA_DIRS, DELTA_LOG_DIR, DELTA_VECTORS_DIR, TableDir};
-pub use warehouse_dir::{HIDDEN_DIR, TRASH_DIR, Title, WarehouseDir};
+pub use title::Title;
+pub use warehouse_dir::{HIDDEN_DIR, TRASH_DIR, WarehouseDir};
