@@ -128,6 +128,9 @@ def running() -> Iterator[S3Server]:
         finally:
             process.kill()
             process.wait()
+            # No flag moves these.
+            for service in SERVICES:
+                Path(f"/tmp/seaweedfs-{service}-grpc-{ports[f'{service}.port.grpc']}.sock").unlink(missing_ok=True)
 
 
 @pytest.fixture(scope="session")
