@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -138,6 +139,28 @@ def test_other_programs_read_what_skep_writes_and_skep_reads_theirs(connect, s3_
         1,
         2,
     ]
+
+
+def test_a_folder_with_markers_is_adopted_and_purged(skep, s3_server, root):
+    rows, folder, files = pa.table({"id": [1, 2], "k": ["a", "b"]}), root.removeprefix("s3://"), s3_server.files()
+    pyarrow.dataset.write_dataset(
+        rows, folder, filesystem=files, format="parquet", partitioning=["k"], partitioning_flavor="hive"
+    )
+    files.create_dir(f"{folder}/k=empty")
+    skep(
+        "adopt",
+        root,
+        "--table",
+        "t",
+        "--property",
+        "skep.clean.adopted=true",
+        "--property",
+        "external.table.purge=true",
+    )
+    assert skep("sql", "--format", "csv", "DELETE FROM t WHERE id = 1; SELECT * FROM t") == "id,k\n2,b\n"
+    skep("audit")
+    skep("sql", "DROP TABLE t")
+    assert s3_server.keys(root) == []
 
 
 def test_another_writers_delta_table_is_read(connect, s3_server):
@@ -285,6 +308,27 @@ def test_what_keeps_skep_from_the_server_is_named_and_creates_no_warehouse(conne
         connect(aws_session_token="the-token")
     assert s3_server.access_key not in str(caught.value) and "the-token" not in str(caught.value)
     assert os.listdir(tmp_path) == []
+
+
+def test_a_certificate_is_checked_and_encryption_is_asked_for(connect, s3_server, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    extensions = ["-addext", f"subjectAltName=IP:{HOST}", "-addext", "basicConstraints=CA:FALSE"]
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", *extensions]
+    subprocess.run(["openssl", *request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with proxy_to(s3_server.port, tls) as secure:
+        with pytest.raises(skepdb.IoError, match="invalid peer certificate"):
+            connect(aws_endpoint_url=secure.url, max_retries=0)
+        # Only the request is looked at.
+        secure.judge = lambda request: (400, b"") if request.method == "PUT" else None
+        trusting = {"aws_endpoint_url": secure.url, "ca_bundle": str(certificate)}
+        with pytest.raises(skepdb.IoError, match="400 Bad Request"):
+            connect(**trusting, server_side_encryption="AES256")
+        assert secure.requests[-1].headers["x-amz-server-side-encryption"] == "AES256"
+        secure.judge = lambda _: None
+        with connect(**trusting) as wh:
+            assert wh.write(pa.table({"id": [1]}), "t").rows_inserted == 1
 
 
 def test_a_server_that_goes_away_fails_a_write_and_loses_nothing(connect, proxy, s3_server, root):

@@ -5,6 +5,7 @@ use parking_lot::Mutex;
 use skep_core::{AdoptedDir, DirName, Millis, PartitionPath, Result, TableId, join};
 use skep_layout::{TableDir, WarehouseDir, partition, staging_name};
 use skep_metastore::Metastore;
+use skep_storage::map_requests;
 use skep_txn::{AbortedWrites, Cleaned, Garbage};
 
 use crate::disposal::dispose;
@@ -127,11 +128,12 @@ fn cut_down(garbage: &mut Garbage, budget: usize) -> usize {
 /// Lists all that it needs first, so that a failed listing removes nothing. A partition in which
 /// removal fails does not stop the others.
 pub(crate) fn remove_dirs(dir: &TableDir, garbage: &Garbage) -> Result<()> {
-    let doomed = doomed_dirs(dir, garbage)?.into_iter();
+    let doomed = Vec::from_iter(doomed_dirs(dir, garbage)?);
     // First, since what hides them from a reader that lists may be among the rest.
     dir.remove_adopted(doomed_adopted(garbage))?;
-    let outcomes = Vec::from_iter(doomed.map(|(partition, names)| dir.remove(&partition, names)));
-    outcomes.into_iter().collect()
+    let remove =
+        |(partition, names): &(String, Vec<String>)| Ok(dir.remove(partition, names.clone()));
+    map_requests(&dir.path_of(""), &doomed, remove)?.into_iter().collect()
 }
 
 fn doomed_adopted(garbage: &Garbage) -> impl Iterator<Item = &AdoptedDir> {
