@@ -83,6 +83,7 @@ stored-warehouse: setup
 ## Times scans of TPC-H lineitem and commits to a Delta table, and measures peak memory. Run nothing else meanwhile.
 bench: setup
 	cargo bench $(CARGO_FLAGS) --bench read --bench memory --bench delta
+	$$(scripts/python-env.sh) scripts/delta_rs_commits.py
 
 ## Times the 22 TPC-H queries against DataFusion on plain files, and checks the answers with DuckDB.
 tpch: setup
