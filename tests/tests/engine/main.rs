@@ -1,6 +1,7 @@
 //! The engine as a whole, through the `skep` library.
 #![cfg(test)]
 
+mod adoption;
 mod audit;
 mod backup;
 mod catalog;

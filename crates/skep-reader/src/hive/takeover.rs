@@ -243,7 +243,7 @@ impl<'a> Takeover<'a> {
     }
 
     /// Of compactions that are newer than the snapshot, refuses one whose name Skep may need, and
-    /// returns a note on one that Hive would go on to read.
+    /// returns a note on one that Hive would go on with.
     fn check_later_dirs(
         &self,
         unit: &Unit,
@@ -264,7 +264,13 @@ impl<'a> Takeover<'a> {
                      newer snapshot, or move it away"
                 );
             }
-            if is_compacted_base(dir) && !self.write_ids.accepts_compacted_base(name.last) {
+            let txns = self.survey().txns;
+            if name.visibility.is_some_and(|txn| !txns.is_valid(txn) && !txns.is_aborted(txn)) {
+                note = Some(format!(
+                    "the compaction that wrote {path} had not committed, so Skep reads its inputs, \
+                     which Hive's cleaner must not remove"
+                ));
+            } else if is_compacted_base(dir) && !self.write_ids.accepts_compacted_base(name.last) {
                 note = Some(format!(
                     "{path} is newer than the snapshot, so Skep does not read it, but Hive would"
                 ));

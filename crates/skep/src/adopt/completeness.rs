@@ -7,12 +7,15 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use skep_core::{Coverage, DirKind, DirName, Result, Storage, ValidWriteIdList, WriteId, join};
-use skep_hms::{HivePartition, HiveTable};
+use skep_core::{
+    Coverage, DirKind, DirName, Result, Storage, TableKind, ValidWriteIdList, WriteId, join,
+};
+use skep_hms::HiveTable;
 use skep_layout::Selection;
-use skep_reader::hive::{ListedDir, Takeover, Unit};
+use skep_reader::hive::{Described, ListedDir, Takeover, Unit};
 
-use crate::hive::catalog::snapshot_of;
+use super::described::Registered;
+use crate::hive::catalog::{may_lack_dir, snapshot_of};
 
 /// Hive 4 counts on from here in a table that it converts to ACID.
 const CONVERTED_FROM: WriteId = 10_000_000;
@@ -29,67 +32,77 @@ pub(super) fn files_read(
     files.map(|file| (file.path.clone(), file.size)).collect()
 }
 
-/// A sentence on each sign. `partitions` has the metastore's, by the paths of their units.
-pub(super) fn signs_of_loss(
+/// Adds a sentence on each sign to what is `described` as missing.
+pub(super) fn look_for_loss(
     storage: &dyn Storage,
     table: &HiveTable,
     takeover: &Takeover<'_>,
-    partitions: &BTreeMap<String, &HivePartition>,
+    partitions: &Registered<'_>,
     is_copy: bool,
-) -> Result<Vec<String>> {
-    let (write_ids, txns) = snapshot_of(table)?;
-    let (mut signs, mut is_accounted_for) = (Vec::new(), true);
+    described: &mut Described,
+) -> Result<()> {
+    let ((write_ids, txns), signs) = (snapshot_of(table)?, &mut described.missing);
+    let (mut are_listed, mut sizes_agree) = (true, true);
     for unit in takeover.units() {
         let Some(partition) = partitions.get(&unit.path) else { continue };
-        let selection = takeover.select(unit)?;
-        let found = files_read(unit, &selection);
         if let Some(listed) = &partition.files {
-            let lost = listed.iter().filter(|(path, size)| match found.get(*path) {
-                // A streaming writer may have added more.
-                Some(found) => found < size,
-                None => !is_compacted_into(path, &selection),
-            });
-            signs.extend(
-                lost.map(|(path, _)| format!("{} is missing or cut short", join(&unit.dir, path))),
-            );
+            let lost = lost_files(listed, unit, &takeover.select(unit)?);
+            signs.extend(lost.iter().map(|path| format!("{path} is missing or cut short")));
             continue;
         }
-        let (size, counted) = (found.values().sum::<u64>(), partition.total_size);
+        // Hive may have counted the files of writes that it then aborted.
+        let dirs = unit.dirs.iter().filter(|dir| dir.name.first <= write_ids.high_watermark());
+        let files = unit.originals.iter().chain(dirs.flat_map(|dir| &dir.files));
+        let (size, counted) = (files.map(|file| file.size).sum::<u64>(), partition.total_size);
         let is_as_written = unit.dirs.iter().all(|dir| dir.name.statement.is_some());
-        match counted {
-            None | Some(1..) if unit.is_empty() && !storage.exists(&unit.dir)? => {
-                signs.push(format!("{} does not exist", unit.dir))
-            }
-            Some(counted) if is_copy && is_as_written && size < counted => {
-                signs.push(format!("{} has {size} bytes, where Hive counted {counted}", unit.dir))
-            }
-            _ => {}
+        if unit.is_empty() && !may_lack_dir(partition, &unit.dir) && !storage.exists(&unit.dir)? {
+            signs.push(format!("{} does not exist", unit.dir));
+        } else if let Some(counted) = counted.filter(|it| is_copy && is_as_written && size < *it) {
+            signs.push(format!("{} has {size} bytes, where Hive counted {counted}", unit.dir));
         }
         // The inputs of a later compaction may have been cleaned before they were copied.
-        let is_overtaken =
-            unit.dirs.iter().any(|dir| dir.name.visibility.is_some_and(|txn| !txns.is_valid(txn)));
-        is_accounted_for &= !is_overtaken
+        let is_later = |dir: &ListedDir| dir.name.visibility.is_some_and(|txn| !txns.is_valid(txn));
+        are_listed = false;
+        sizes_agree &= !unit.dirs.iter().any(is_later)
             && counted.is_some_and(|counted| size >= counted && (counted > 0 || size == 0));
     }
-    if is_copy && !is_accounted_for && !table.valid_write_ids.is_empty() {
-        let mut held = Vec::new();
-        for unit in takeover.units() {
-            held.extend(takeover.select(unit)?.to_read().map(|dir| dir.name.write_ids()));
-            let is_converted =
-                !unit.originals.is_empty() && write_ids.high_watermark() >= CONVERTED_FROM;
-            held.extend(is_converted.then_some(1..=CONVERTED_FROM));
-        }
-        signs.extend(gaps(held, &write_ids).map(|ids| {
-            let (first, last) = ids.into_inner();
-            let ids = if first == last {
-                format!("write {first}")
-            } else {
-                format!("writes {first} to {last}")
-            };
-            format!("no directory holds {ids}, which committed, though perhaps with no rows")
-        }));
+    if !is_copy || are_listed || table.kind == TableKind::Plain {
+        return Ok(());
     }
-    Ok(signs)
+    let mut held = Vec::new();
+    for unit in takeover.units() {
+        held.extend(takeover.select(unit)?.to_read().map(|dir| dir.name.write_ids()));
+        let is_converted =
+            !unit.originals.is_empty() && write_ids.high_watermark() >= CONVERTED_FROM;
+        held.extend(is_converted.then_some(1..=CONVERTED_FROM));
+    }
+    let gaps = gaps(held, &write_ids).map(|ids| {
+        let ids = match ids.into_inner() {
+            (first, last) if first == last => format!("write {first}"),
+            (first, last) => format!("writes {first} to {last}"),
+        };
+        format!("no directory holds {ids}, which committed, though perhaps with no rows")
+    });
+    match sizes_agree {
+        true => described.notes.extend(gaps.take(1)),
+        false => signs.extend(gaps),
+    }
+    Ok(())
+}
+
+/// The absolute paths of those of a plan's files that the unit lacks.
+fn lost_files(
+    listed: &BTreeMap<String, u64>,
+    unit: &Unit,
+    selection: &Selection<'_, ListedDir>,
+) -> Vec<String> {
+    let found = files_read(unit, selection);
+    let lost = listed.iter().filter(|(path, size)| match found.get(*path) {
+        // A streaming writer may have added more.
+        Some(found) => found < size,
+        None => !is_compacted_into(path, selection),
+    });
+    lost.map(|(path, _)| join(&unit.dir, path)).collect()
 }
 
 /// Whether a compaction has taken the place of the file at this path of its unit.

@@ -1,22 +1,21 @@
-//! Describing a Hive table or a plain folder, from its files and from what a metastore or the user says.
+//! Describing a Hive table or a plain folder, from its files and from what the user says.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use skep_catalog::TableSpec;
 use skep_core::{
-    Column, Coverage, Error, Format, Result, TableDef, TableKind, TableName, Type,
-    ValidWriteIdList, WriteId, bail, error, fold_case, is_within, join,
+    Column, DirEntry, Error, Format, Result, TableDef, TableKind, TableName, Type,
+    ValidWriteIdList, WriteId, bail, error, fold_case, join,
 };
-use skep_hms::{HiveTable, Hold, parse_columns};
-use skep_layout::{DELTA_LOG_DIR, check_hashable};
-use skep_reader::hive::{Described, Takeover, Unit, list_table, list_units};
+use skep_hms::parse_columns;
+use skep_layout::DELTA_LOG_DIR;
+use skep_reader::hive::{Described, Takeover, Unit, list_table};
 use skep_txn::{KnownDir, PortableManifest};
 
-use super::completeness::signs_of_loss;
 use super::{AdoptOptions, Adoption};
 use crate::connection::Connection;
-use crate::hive::catalog::{columns_of, define, hive_path, own_path, snapshot_of};
+use crate::hive::catalog::{define, own_path};
 
 /// Logs by which other programs say which files of a folder count.
 const LOGS: [(&str, &str); 3] =
@@ -24,7 +23,7 @@ const LOGS: [(&str, &str); 3] =
 /// Leaves room to count on.
 const MAX_WRITE_ID: WriteId = 1 << 60;
 
-fn is_named(column: &Column, name: &str) -> bool {
+pub(super) fn is_named(column: &Column, name: &str) -> bool {
     fold_case(&column.name) == fold_case(name)
 }
 
@@ -55,11 +54,9 @@ impl Connection {
 
         let guessed = takeover.guess()?;
         let data = data_columns(&takeover, &partitioning, options)?;
-        let says_kind =
-            options.spec.properties.keys().any(|key| fold_case(key) == "transactional_properties");
         let spec = TableSpec {
             format: guessed.format.or(Some(Format::Orc)),
-            insert_only: !says_kind
+            insert_only: !options.says_kind()
                 && guessed.format.is_some()
                 && guessed.has_writes
                 && !guessed.has_events,
@@ -78,113 +75,8 @@ impl Connection {
         self.adopt_taken(table, &takeover, described, &|_| true, options)
     }
 
-    /// Adopts a table that a metastore has described, just now if there is a `hold`.
-    pub(super) fn adopt_described(
-        self: &Arc<Self>,
-        hive: &HiveTable,
-        hold: Option<&Hold>,
-        name: TableName,
-        options: &AdoptOptions,
-    ) -> Result<Adoption> {
-        if options.write_ids.is_some()
-            || options.txns.is_some()
-            || options.columns.is_some()
-            || options.spec.cluster_by.is_some()
-        {
-            bail!(
-                Invalid,
-                "the metastore gives the snapshot, the columns and the buckets, so no option may"
-            );
-        }
-        let (location, root) =
-            self.place_for(&name, &options.locations.path_of(&hive.location)?)?;
-        let (table, mut notes) = define_like(hive, name, options)?;
-        let (table, (write_ids, txns)) = (TableDef { location, ..table }, snapshot_of(hive)?);
-
-        let mut units = list_units(&**self.dir.storage(), &root)?;
-        let mut registered = BTreeMap::new();
-        for partition in &hive.partitions {
-            let (path, dir) =
-                (hive_path(hive, partition)?, options.locations.path_of(&partition.location)?);
-            let dir = self.dir.storage().resolve(&dir)?;
-            let found = dir.strip_prefix(&root).filter(|_| is_within(&dir, &root));
-            let found = found.map(|found| found.trim_start_matches('/')).filter(|found| {
-                let names = |path: &str| {
-                    Vec::from_iter(
-                        path.split('/').map(|it| it.split_once('=').map(|it| fold_case(it.0))),
-                    )
-                };
-                names(found) == names(&path) && own_path(&table, found) == own_path(&table, &path)
-            });
-            let Some(found) = found else {
-                bail!(
-                    Invalid,
-                    "partition {path} is at {dir}, and a table's files must be in its own directory; \
-                     move them to {}, and tell Hive with ALTER TABLE … PARTITION … SET LOCATION",
-                    join(&root, &path)
-                );
-            };
-            registered.insert(found.to_owned(), partition);
-        }
-        units.retain(|unit| registered.contains_key(&unit.path) || !unit.is_empty());
-        for stray in units.iter().filter(|unit| !registered.contains_key(&unit.path)) {
-            let mut dirs = stray.dirs.iter().map(|dir| dir.name.first..=dir.name.last);
-            if !stray.originals.is_empty()
-                || dirs.any(|ids| write_ids.coverage(&ids) != Coverage::None)
-            {
-                bail!(
-                    Invalid,
-                    "{} holds data, but is no partition of {} in the metastore; add it there with \
-                     MSCK REPAIR TABLE, or move it away",
-                    stray.dir,
-                    hive.name
-                );
-            }
-        }
-        for path in registered.keys() {
-            if let Err(at) = units.binary_search_by(|unit| unit.path.cmp(path)) {
-                let (dirs, originals) = Default::default();
-                units.insert(
-                    at,
-                    Unit { path: path.clone(), dir: join(&root, path), dirs, originals },
-                );
-            }
-        }
-        // Hive never wrote a base or a delta in a plain table, so it cannot say which count.
-        let known = (hive.kind != TableKind::Plain).then(|| write_ids.clone());
-        let takeover = Takeover::new(&**self.dir.storage(), &root, units, known, Some(txns))?;
-        if takeover.guess()?.format.is_some_and(|format| format != table.format) {
-            bail!(
-                Invalid,
-                "the files in {root} are not {}, as the metastore says they are",
-                table.format
-            );
-        }
-        let mut described = takeover.describe(&table, false)?;
-        hold.map_or(Ok(()), Hold::check)?;
-        let is_copy = hold.is_none() || !options.locations.is_empty();
-        described.missing.extend(signs_of_loss(
-            &**self.dir.storage(),
-            hive,
-            &takeover,
-            &registered,
-            is_copy,
-        )?);
-        notes.extend(
-            described.unread_columns.drain(..).map(|it| format!("{it}, so it is not read")),
-        );
-        described.notes.extend(notes);
-        self.adopt_taken(
-            table,
-            &takeover,
-            described,
-            &|path| registered.contains_key(path),
-            options,
-        )
-    }
-
     /// The stored location and the absolute path of a table that may be adopted.
-    fn place_for(&self, name: &TableName, path: &str) -> Result<(String, String)> {
+    pub(super) fn place_for(&self, name: &TableName, path: &str) -> Result<(String, String)> {
         let location = self.location_of(path)?;
         self.check_adoptable(name, &location)?;
         let root = self.dir.path_of(&location);
@@ -200,7 +92,7 @@ impl Connection {
     }
 
     /// A unit that `is_partition` disowns has only files that are not read.
-    fn adopt_taken(
+    pub(super) fn adopt_taken(
         self: &Arc<Self>,
         table: TableDef,
         takeover: &Takeover<'_>,
@@ -230,6 +122,14 @@ impl Connection {
         }
         notes.extend(missing);
         notes.extend(takeover.open_writes_note());
+        let mut live = dirs.iter().flat_map(|(live, _)| live);
+        if table.kind == TableKind::InsertOnly
+            && guessed.has_writes
+            && live.any(|dir| dir.name == DirEntry::name_of_originals() && !dir.files.is_empty())
+        {
+            let only_if = "which Hive reads only with hive.mm.allow.originals";
+            notes.push(format!("the table has the files outside any base or delta, {only_if}"));
+        }
 
         let (mut known, mut folders) = (Vec::new(), BTreeMap::new());
         for (unit, (live, unread)) in takeover.units().iter().zip(dirs) {
@@ -267,7 +167,7 @@ impl Connection {
 }
 
 /// The partition columns, with the types that the options give.
-fn retyped(mut columns: Vec<Column>, options: &AdoptOptions) -> Result<Vec<Column>> {
+pub(super) fn retyped(mut columns: Vec<Column>, options: &AdoptOptions) -> Result<Vec<Column>> {
     for (name, ty) in options.partition_columns.as_deref().map_or(Ok(Vec::new()), parse_columns)? {
         let column = columns.iter_mut().find(|column| is_named(column, &name));
         let column =
@@ -303,36 +203,4 @@ fn data_columns(
         Ok(column(name, ty))
     });
     typed.collect()
-}
-
-/// The definition that the metastore has, and notes on what of it is not kept.
-fn define_like(
-    hive: &HiveTable,
-    name: TableName,
-    options: &AdoptOptions,
-) -> Result<(TableDef, Vec<String>)> {
-    let data = columns_of(&hive.columns)?;
-    let partitioning = retyped(columns_of(&hive.partition_columns)?, options)?;
-    let (mut spec, mut notes) = (options.spec.clone(), Vec::new());
-    (spec.format, spec.comment) = (Some(hive.format), hive.comment.clone());
-    spec.insert_only = hive.kind == TableKind::InsertOnly
-        && !spec.properties.keys().any(|key| fold_case(key) == "transactional_properties");
-    if let Some(buckets) = &hive.buckets {
-        let mut hashed =
-            data.iter().filter(|column| buckets.columns.iter().any(|it| is_named(column, it)));
-        if hashed.all(|column| check_hashable(&column.ty).is_ok()) {
-            spec.cluster_by = Some((buckets.columns.clone(), buckets.count));
-            let version = if buckets.version == "2" { "2" } else { "1" };
-            spec.properties.insert("bucketing_version".into(), version.into());
-        } else {
-            notes.push(
-                "Skep cannot hash the bucketing columns as Hive does, so new rows are not bucketed"
-                    .into(),
-            );
-        }
-        notes.extend(
-            buckets.is_sorted.then(|| "new rows are not sorted, though Hive's were".into()),
-        );
-    }
-    Ok((define(name, &data, &partitioning, spec)?, notes))
 }

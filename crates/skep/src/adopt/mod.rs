@@ -9,6 +9,7 @@
 //! killed can be run again.
 
 mod completeness;
+mod described;
 mod hive;
 mod options;
 mod plan;
@@ -90,6 +91,7 @@ impl Connection {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error),
         }
+        self.check_may_create_in(location)?;
         let path = self.dir.path_of(location);
         if !self.dir.table(location).exists()? {
             bail!(NotFound, "{path} does not exist");

@@ -1,4 +1,5 @@
 use skep_catalog::TableSpec;
+use skep_core::fold_case;
 
 use crate::hive::catalog::Locations;
 use crate::options::names;
@@ -81,5 +82,10 @@ impl AdoptOptions {
     /// Reads and checks everything, and changes nothing.
     pub fn dry_run(self) -> Self {
         Self { dry_run: true, ..self }
+    }
+
+    /// Whether a property says if the table is to be insert-only.
+    pub(super) fn says_kind(&self) -> bool {
+        self.spec.properties.keys().any(|key| fold_case(key) == "transactional_properties")
     }
 }

@@ -139,7 +139,7 @@ impl Connection {
     }
 
     /// Fails if `location` is in a data root that is not this warehouse's, as in a copy.
-    pub(super) fn check_may_create_in(&self, location: &str) -> Result<()> {
+    pub(crate) fn check_may_create_in(&self, location: &str) -> Result<()> {
         let root = if is_s3(location) { self.data_root()? } else { None };
         let Some(root) = root.filter(|root| is_within(location, root)) else { return Ok(()) };
         match title_to(&self.dir, &root)? {

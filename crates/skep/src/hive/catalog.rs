@@ -4,7 +4,7 @@ use arrow::datatypes::Schema;
 use skep_catalog::{TableSpec, define_table, parse_table_name};
 use skep_core::{
     Column, PartitionPath, Result, TableDef, TableName, ValidTxnList, ValidWriteIdList, bail,
-    error, is_absolute, is_within, join,
+    error, is_absolute, is_s3, is_within, join,
 };
 use skep_hms::{HiveColumn, HivePartition, HiveTable, Hold, hold_table, parse_type};
 use skep_layout::partition::escape;
@@ -54,6 +54,12 @@ pub(crate) fn hive_path(table: &HiveTable, partition: &HivePartition) -> Result<
     let levels =
         levels.map(|(column, value)| format!("{}={}", escape(&column.name), escape(value)));
     Ok(Vec::from_iter(levels).join("/"))
+}
+
+/// Whether it is no sign of loss that the partition's directory, `dir`, is missing. An object store
+/// keeps no empty one.
+pub(crate) fn may_lack_dir(partition: &HivePartition, dir: &str) -> bool {
+    is_s3(dir) && partition.total_size.unwrap_or(0) == 0
 }
 
 /// Skep's spelling of a partition's path.

@@ -10,7 +10,9 @@ use skep_reader::ScanRequest;
 use skep_reader::filter::Filter;
 use skep_reader::hive::{HivePlan, list_partition, plan_defined_scan, plan_hive_scan};
 
-use self::catalog::{Locations, columns_of, define, hive_path, hold, own_path, snapshot_of};
+use self::catalog::{
+    Locations, columns_of, define, hive_path, hold, may_lack_dir, own_path, snapshot_of,
+};
 use crate::ddl::as_text;
 use crate::options::{all_cores, names};
 use crate::{Options, Scan};
@@ -123,9 +125,7 @@ impl HiveScanBuilder {
             let path = own_path(&table, &hive_path(&hive, partition)?)?;
             let dir = storage.resolve(&self.locations.path_of(&partition.location)?)?;
             match list_partition(&*storage, &dir, &path) {
-                // Object stores, and some ways of copying, keep no empty directory.
-                Err(why)
-                    if why.kind() == ErrorKind::NotFound && partition.total_size == Some(0) => {}
+                Err(why) if why.kind() == ErrorKind::NotFound && may_lack_dir(partition, &dir) => {}
                 unit => units.push(unit?),
             }
         }

@@ -34,7 +34,11 @@ fn the_snapshot_and_the_columns_are_the_metastores() {
     assert_eq!(calls.join(" "), expected);
 
     let output = dir.run(&["adopt", "shop.t", "--metastore", &mock.uri, "--table", "t"]);
-    crate::desk::assert_ended(&output, 0, &["write 7 had not ended", "write ids go on from 9"]);
+    crate::desk::assert_ended(
+        &output,
+        0,
+        &["write 7 had not ended", "v0000020 had not committed", "write ids go on from 9"],
+    );
     dir.sql("UPDATE t SET added = array(1) WHERE renamed = 'b'").sql(MAJOR).is_sound();
     assert_eq!(dir.query("SELECT * FROM t ORDER BY renamed"), ["a2,", "b,[1]", "d,"]);
 }

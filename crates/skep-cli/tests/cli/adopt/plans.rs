@@ -70,7 +70,12 @@ fn a_write_id_with_no_directory_is_a_sign_of_loss_unless_the_size_is_right() {
         adopt_copy(&copy(|size| Some(size + 1)), CLUSTER, &[], 1).contains("where Hive counted")
     );
     assert!(adopt_copy(&copy(|_| Some(0)), CLUSTER, &[], 1).contains("write 2"));
-    adopt_copy(&copy(Some), CLUSTER, &[], 0);
+    let arguments = ["adopt", "--plan", "plan.json", "--map-location", &format!("{CLUSTER}=copy")];
+    crate::desk::assert_ended(
+        &copy(Some).run(&arguments),
+        0,
+        &["note: shop.t: no directory holds"],
+    );
 }
 
 #[test]
