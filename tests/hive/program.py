@@ -24,6 +24,10 @@ class Skep:
             raise SkepError(done.stderr.decode())
         return done.stdout.decode()
 
+    def start(self, *arguments: str | Path) -> "subprocess.Popen[bytes]":
+        """A command that goes on while its output is read."""
+        return subprocess.Popen([PROGRAM, "--warehouse", self.warehouse, *arguments], stdout=subprocess.PIPE)
+
     def rows(self, *arguments: str | Path) -> list[list[Any]]:
         """The rows that a command prints, in the shape of Hive's."""
         lines = self.run(*arguments, "--format", "json").split("\n")

@@ -48,7 +48,9 @@ impl Manager {
                 reaching.into_iter().chain(nobody).for_each(&mut hold);
             }
             table.manifest.logged().for_each(|_| hold(Holder::DeltaLog));
-            table.manifest.spared().for_each(|_| hold(Holder::Adoption));
+            for adopted in table.manifest.spared().filter_map(|dir| dir.entry.adopted.as_ref()) {
+                (0..adopted.dirs.len().max(1)).for_each(|_| hold(Holder::Adoption));
+            }
             for write in table.writes.values().filter(|write| write.aborted.is_some()) {
                 let own = pins.iter().find(|(_, pin)| pin.txn.is_some() && pin.txn == write.txn);
                 own.into_iter().for_each(|(holder, _)| hold(*holder));

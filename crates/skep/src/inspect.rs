@@ -216,6 +216,9 @@ impl Judge<'_> {
             _ if is_read && *name == DirEntry::name_of_originals() => {
                 "rows from before the table's first write".into()
             }
+            _ if is_read && adopted.as_ref().is_some_and(|it| it.is_interleaved) => {
+                "rows whose updates and deletes were worked out then".into()
+            }
             (DirKind::Base, _) if is_read => "the newest base that the snapshot can use".into(),
             (DirKind::Delta, _) if is_read => "committed rows that no base holds yet".into(),
             (DirKind::DeleteDelta, _) if is_read => {
