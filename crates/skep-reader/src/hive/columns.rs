@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use arrow::datatypes::{Field, Fields};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use skep_core::{Column, Result, TableDef, Type, WriteId, bail, error, fold_case};
+use skep_core::{Column, Result, TableDef, WriteId, bail, error, fold_case};
 
 use super::footer::Footer;
 use crate::decoder::is_made_up;
@@ -35,7 +35,6 @@ struct Shape {
     /// The newest file that has it.
     write_id: WriteId,
     path: String,
-    converted_from: Option<String>,
 }
 
 /// A table's data columns, and their places in each shape.
@@ -60,8 +59,7 @@ impl Shapes {
     pub(super) fn add(&mut self, footer: &Footer, fields: Fields, write_id: WriteId) -> usize {
         let (is_parquet, next) = (footer.is_parquet(), self.shapes.len());
         let number = *self.index.entry((fields.clone(), is_parquet)).or_insert(next);
-        let (path, converted_from) = (footer.path.clone(), footer.converted_from.clone());
-        let shape = Shape { fields, is_parquet, write_id, path, converted_from };
+        let shape = Shape { fields, is_parquet, write_id, path: footer.path.clone() };
         match self.shapes.get_mut(number) {
             Some(known) if known.write_id < write_id => *known = shape,
             Some(_) => {}
@@ -117,25 +115,13 @@ impl Shapes {
     }
 }
 
-fn has_wall_clock_times(ty: &Type) -> bool {
-    *ty == Type::Timestamp || ty.children().iter().any(|child| has_wall_clock_times(&child.ty))
-}
-
 impl Shape {
     fn fit(&self, known: &[Known<'_>]) -> Result<Places> {
         let mut places = vec![None; known.len()];
         for (index, position) in self.positions(known).into_iter().enumerate() {
             let Some(position) = position else { continue };
-            let Column { name, ty, .. } = &known[position].column;
             if places[position].replace(index).is_some() {
-                bail!(Invalid, "it has column '{name}' twice");
-            }
-            if let Some(zone) = self.converted_from.as_ref().filter(|_| has_wall_clock_times(ty)) {
-                bail!(
-                    Invalid,
-                    "Hive converted column '{name}' from {zone} to UTC, and Skep does not convert it \
-                     back; by its directory alone, the table has it as a timestamp with a time zone"
-                );
+                bail!(Invalid, "it has column '{}' twice", known[position].column.name);
             }
         }
         Ok(places.into())

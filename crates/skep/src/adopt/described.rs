@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use skep_core::{
-    Coverage, Result, TableDef, TableKind, TableName, ValidWriteIdList, bail, fold_case, join,
+    BucketingVersion, Coverage, Result, TableDef, TableKind, TableName, ValidWriteIdList, bail,
+    fold_case, join,
 };
 use skep_hms::{HivePartition, HiveTable, Hold};
 use skep_layout::check_hashable;
@@ -142,10 +143,13 @@ fn define_like(
     if let Some(buckets) = &hive.buckets {
         let mut hashed =
             data.iter().filter(|column| buckets.columns.iter().any(|it| is_named(column, it)));
-        if hashed.all(|column| check_hashable(&column.ty).is_ok()) {
+        let (name, version) = match buckets.version.as_str() {
+            "2" => ("2", BucketingVersion::V2),
+            _ => ("1", BucketingVersion::V1),
+        };
+        if hashed.all(|column| check_hashable(&column.ty, version).is_ok()) {
             spec.cluster_by = Some((buckets.columns.clone(), buckets.count));
-            let version = if buckets.version == "2" { "2" } else { "1" };
-            spec.properties.insert("bucketing_version".into(), version.into());
+            spec.properties.insert("bucketing_version".into(), name.into());
         } else {
             notes.push(
                 "Skep cannot hash the bucketing columns as Hive does, so new rows are not bucketed"
