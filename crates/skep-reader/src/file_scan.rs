@@ -52,6 +52,30 @@ pub(crate) struct FileScan {
 }
 
 impl FileScan {
+    /// Of a file that no transaction of Skep's or Hive's has touched.
+    pub(crate) fn without_ids(
+        file: StoredFile,
+        partition: &str,
+        projection: &Arc<Projection>,
+    ) -> Self {
+        let partition = Arc::new(PartitionScan {
+            path: partition.into(),
+            projection: projection.clone(),
+            write_ids: Arc::new(ValidWriteIdList::all_valid()),
+            deletes: Deletes::new(Vec::new()),
+        });
+        Self {
+            partition,
+            file,
+            bucket: 0,
+            first_id: None,
+            write_ids: 0..=0,
+            check_write_ids: false,
+            places: None,
+            decoder: OnceLock::new(),
+        }
+    }
+
     /// Whether its write ids leave room for one of these rows.
     pub(crate) fn may_hold_any(&self, rows: &RowSet) -> bool {
         let edge = |write_id: &WriteId, bucket, row| RowId {
