@@ -23,6 +23,13 @@ fn objects(db: &Db, dir: &str) -> Vec<String> {
     entries.flat_map(below).collect()
 }
 
+fn copy(db: &Db, from: &str, to: &str, names: &[String]) {
+    for name in names {
+        let bytes = storage(db).read_whole(&join(from, name)).unwrap().unwrap();
+        storage(db).put_object(&join(to, name), &bytes, false).unwrap();
+    }
+}
+
 fn findings(db: &Db) -> Vec<String> {
     let found = internals::connection(&db.warehouse).unwrap().audit().unwrap();
     found.iter().map(|it| format!("{:?} {}", it.kind, it.path.replace(&db.base(), "$"))).collect()
@@ -92,10 +99,7 @@ fn a_delta_table_that_is_moved_by_hand_is_found_again_with_its_history() {
     db.run("INSERT INTO sales VALUES (1, 1), (2, 1), (3, 2)");
     db.run("DELETE FROM sales WHERE id = 2");
     db.warehouse.maintain().unwrap();
-    for name in objects(&db, &old) {
-        let bytes = storage(&db).read_whole(&join(&old, &name)).unwrap().unwrap();
-        storage(&db).put_object(&join(&new, &name), &bytes, false).unwrap();
-    }
+    copy(&db, &old, &new, &objects(&db, &old));
     storage(&db).remove_dir_all(&old).unwrap();
     db.fails("SELECT * FROM sales", ErrorKind::Damaged, "SET LOCATION");
     assert_eq!(findings(&db), ["Dangling $/sales"]);
@@ -105,6 +109,37 @@ fn a_delta_table_that_is_moved_by_hand_is_found_again_with_its_history() {
     assert_eq!(db.sorted("SELECT id FROM sales"), ["1", "3", "4"]);
     assert_eq!(db.sorted("SELECT id FROM sales VERSION AS OF 1"), ["1", "2", "3"]);
     assert!(db.warehouse.verify().unwrap().findings.is_empty());
+}
+
+#[test]
+fn a_hive_table_is_adopted_and_its_files_go_only_when_that_is_allowed() {
+    let mut db = Db::on_s3("ORC").with_bins();
+    db.run("DELETE FROM bins WHERE id = 2");
+    let (source, folder) =
+        (format!("{}/wh/default.db/bins", db.base()), format!("{}/hive", db.base()));
+    let hives =
+        Vec::from_iter(objects(&db, &source).into_iter().filter(|it| it.contains("delta_")));
+    copy(&db, &source, &folder, &hives);
+    let adoption = db.warehouse.adopt(
+        folder.replace("s3:", "s3a:"),
+        "t",
+        skep::AdoptOptions::new().valid_write_ids("t:2"),
+    );
+    assert_eq!(adoption.unwrap().rows, 3);
+
+    db.run("UPDATE t SET id = 5 WHERE id = 1");
+    db.run("OPTIMIZE t");
+    let mut kept = Vec::new();
+    for cleans in [false, true] {
+        db.run(format!("ALTER TABLE t SET TBLPROPERTIES ('skep.clean.adopted'='{cleans}')"));
+        db.run("VACUUM t RETAIN 0 HOURS");
+        kept.push(objects(&db, &folder).iter().filter(|it| hives.contains(it)).count());
+        assert_eq!(
+            (db.sorted("SELECT id FROM t").join(" "), findings(&db)),
+            ("3 4 5".into(), vec![])
+        );
+    }
+    assert_eq!(kept, [4, 0]);
 }
 
 #[test]
