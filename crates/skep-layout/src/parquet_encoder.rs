@@ -205,6 +205,9 @@ impl Encoder for ParquetEncoder {
     }
 
     fn write(&mut self, rows: &RecordBatch, ids: Option<&RowIdColumns>) -> Result<()> {
+        if rows.num_rows() == 0 {
+            return Ok(());
+        }
         self.held.push(match ids {
             Some(ids) => unnamed_batch([&ids.to_columns(), rows.columns()].concat())?,
             None => rows.clone(),
@@ -252,6 +255,9 @@ impl Encoder for ParquetEncoder {
     }
 
     fn finish(mut self: Box<Self>) -> Result<BlockChecksums> {
+        if !self.held.is_empty() || self.writers.is_some() {
+            self.end_chunk(self.groups, None)?;
+        }
         while self.write_oldest()? {}
         self.open()?;
         let file = self.file.take().map(|(file, _)| file.into_inner());

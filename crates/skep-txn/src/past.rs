@@ -269,11 +269,14 @@ impl Table {
         for dirs in partitions.values_mut() {
             let is_base = |dir: &DirRecord| dir.entry.name.kind == DirKind::Base;
             let bases = dirs.iter().filter(|dir| is_base(dir) && dir.added <= cut);
-            let floor = bases.map(|base| base.entry.name.last).max();
+            // A base that was written again has the same last id as the one before.
+            let newest = bases.map(|base| (base.entry.name.last, base.added)).max();
+            let floor = newest.map(|(last, _)| last);
             dirs.retain(|dir| match is_base(dir) {
                 // One that was replaced as it was added stands for the end of the partition.
                 true if dir.added <= cut => {
-                    Some(dir.entry.name.last) == floor && dir.replaced != Some(dir.added)
+                    Some((dir.entry.name.last, dir.added)) == newest
+                        && dir.replaced != Some(dir.added)
                 }
                 true => dir.added <= end && dir.entry.compacted_by.is_none(),
                 false => Some(dir.entry.name.last) > floor,

@@ -76,7 +76,7 @@ impl Options {
         Self { read_only, ..self }
     }
 
-    /// How many threads decode one scan. The default, and 0, mean one for each core.
+    /// How many threads decode one scan, or encode one write. The default, and 0, mean one for each core.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: if threads == 0 { all_cores() } else { threads }, ..self }
     }

@@ -201,12 +201,9 @@ impl Lister<'_> {
             self.says_compacted(&self.absolute(unit, &join(path, METADATA_FILE)))?
         } else {
             // Before Hive 3 the version file lay beside the base, and only compaction made one.
-            // Later overwrites that are empty or loaded have no marker either, but no such files.
-            let is_of_events =
-                |it: &Listed| matches!(FileName::parse(&it.name), FileName::Bucket { .. });
-            unit_has_version
-                && !has_file(&entries, VERSION_FILE)
-                && entries.iter().any(is_of_events)
+            // A later LOAD DATA OVERWRITE has no marker either, but other files.
+            let is_loaded = |it: &Listed| is_visible(it) && !it.name.starts_with("bucket_");
+            unit_has_version && !has_file(&entries, VERSION_FILE) && !entries.iter().any(is_loaded)
         };
         Ok(ListedDir {
             path: path.into(),

@@ -10,6 +10,7 @@
 
 mod completeness;
 mod delta;
+mod described;
 mod hive;
 mod options;
 mod plan;
@@ -99,6 +100,7 @@ impl Connection {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             Err(error) => return Err(error),
         };
+        self.check_may_create_in(location)?;
         let path = self.dir.path_of(location);
         if !self.dir.table(location).exists()? {
             bail!(NotFound, "{path} does not exist");

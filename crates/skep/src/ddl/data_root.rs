@@ -151,7 +151,7 @@ impl Connection {
     }
 
     /// Fails if `location` is in a data root or a table that is not this warehouse's, as in a copy.
-    pub(super) fn check_may_create_in(&self, location: &str) -> Result<()> {
+    pub(crate) fn check_may_create_in(&self, location: &str) -> Result<()> {
         let root = if is_s3(location) { self.data_root()? } else { None };
         let Some(root) = root.filter(|root| is_within(location, root)) else {
             return match if is_s3(location) { enclosing(&self.dir, location)? } else { None } {
