@@ -206,7 +206,8 @@ fn every_type_that_can_partition_or_bucket_a_table_does() {
         let sim = Sim::new();
         let options = of(format)
             .partition_by(partitions)
-            .clustered_by(["smallint", "float", "string", "binary"], 7);
+            .clustered_by(["smallint", "float", "string", "binary"], 7)
+            .property("bucketing_version", "1");
         let table = sim.wh.create_table("t", rows.schema_ref(), options).unwrap();
         table.append(&rows).unwrap();
         assert_eq!(in_id_order(table.scan().to_arrow().unwrap()), rows);
