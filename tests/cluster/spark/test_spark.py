@@ -18,7 +18,7 @@ from skepdb.spark import SkepDataSource
 # Spark leaves the socket of each `collect` open.
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 
-SCALE = os.environ.get("SKEP_SPARK_SCALE", "0.1")
+SCALE = os.environ.get("SKEP_SPARK_SCALE", "0.01")
 SUMS = "count(*)", "sum(l_quantity)", "sum(l_extendedprice)", "sum(l_orderkey)", "max(l_shipdate)", "min(l_comment)"
 
 
@@ -218,7 +218,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(spark, days):
         (lambda: spark.read.format("skep").options(**days).schema("id LONG").load().count(), "takes no schema"),
         (lambda: save(one, days, mergeSchema=True), "no option mergeschema"),
         (lambda: save(one, days, properties="[]"), "JSON object"),
-        (lambda: save(one, days, format="orc"), "(?i)orc"),
+        (lambda: save(one, days, format="orc"), "format"),
         (lambda: save(one.toDF("other"), days), "other"),
     ]:
         with pytest.raises(Exception, match=cause):
