@@ -80,10 +80,17 @@ fuzz: setup
 stored-warehouse: setup
 	SKEP_STORE_WAREHOUSE=1 cargo test $(CARGO_FLAGS) --test sql stored::a_warehouse_made_now
 
-## Times scans of TPC-H lineitem and commits to a Delta table, and measures peak memory. Run nothing else meanwhile.
+## Times scans of TPC-H lineitem and commits to a Delta table, measures peak memory, and runs the benchmarks
+## from Python below. Run nothing else meanwhile.
 bench: setup
 	cargo bench $(CARGO_FLAGS) --bench read --bench memory --bench delta
 	$$(scripts/python-env.sh) scripts/delta_rs_commits.py
+	$(MAKE) peers-bench
+
+## Times the same work on Skep, delta-rs, DuckLake, Lance and pyiceberg. PEERS_FLAGS go to the script, as in `--help`.
+.PHONY: peers-bench
+peers-bench: setup
+	scripts/bench-python.sh benches/python/peers.py --budget 1200 $(PEERS_FLAGS)
 
 ## Times the 22 TPC-H queries against DataFusion on plain files, and checks the answers with DuckDB.
 tpch: setup
