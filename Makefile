@@ -86,11 +86,22 @@ bench: setup
 	cargo bench $(CARGO_FLAGS) --bench read --bench memory --bench delta
 	$$(scripts/python-env.sh) scripts/delta_rs_commits.py
 	$(MAKE) peers-bench
+	$(MAKE) growth-bench
+	$(MAKE) orc-bench
 
 ## Times the same work on Skep, delta-rs, DuckLake, Lance and pyiceberg. PEERS_FLAGS go to the script, as in `--help`.
-.PHONY: peers-bench
+.PHONY: peers-bench growth-bench orc-bench
 peers-bench: setup
 	scripts/bench-python.sh benches/python/peers.py --budget 1200 $(PEERS_FLAGS)
+
+## Shows how Skep's cost grows with commits, a change feed, scale and partitions. GROWTH_FLAGS can name some of those,
+## as in `commits feed`. Needs 10 GB under target.
+growth-bench: setup
+	scripts/bench-python.sh benches/python/growth.py $(GROWTH_FLAGS)
+
+## Times ORC against the Apache ORC C++ library on one thread. ORC_FLAGS go to the script, as in `--codecs zstd zlib`.
+orc-bench: setup
+	scripts/bench-python.sh benches/python/orc.py $(ORC_FLAGS)
 
 ## Times the 22 TPC-H queries against DataFusion on plain files, and checks the answers with DuckDB.
 tpch: setup

@@ -9,7 +9,7 @@ from report import Share, shares
 
 # Middle tones on no background, which read on light pages and on dark ones.
 INK, MET, MISSED = "#747c86", "#3b8ad9", "#d9772b"
-WIDTH, LEFT, SPAN, TOP, ROW = 760, 190, 370, 60, 24
+WIDTH, LEFT, SPAN, TOP, ROW = 770, 200, 370, 60, 24
 LONGEST = 2.0  # a longer bar is cut here, and its figure says the rest
 
 
