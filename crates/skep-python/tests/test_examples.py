@@ -1,3 +1,4 @@
+import doctest
 import random
 import re
 import subprocess
@@ -18,6 +19,15 @@ def test_the_examples_of_a_page_run(page, tmp_path):
     examples = re.findall(r"^```python\n(.*?)^```", (CHECKOUT / page).read_text(), re.DOTALL | re.MULTILINE)
     assert examples
     finish(start("\n".join(examples), cwd=tmp_path))
+
+
+@pytest.mark.parametrize("name", ["connect", "Warehouse", "Transaction", "Table", "Result"])
+def test_the_example_in_a_docstring_runs(name, wh, orders, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"skepdb": skepdb, "pyarrow": pa, "wh": wh}
+    example = doctest.DocTestParser().get_doctest(getattr(skepdb, name).__doc__, names, name, None, 0)
+    failed, attempted = doctest.DocTestRunner(verbose=False).run(example)
+    assert attempted and not failed
 
 
 def write_changes(folder, dice):

@@ -68,6 +68,9 @@ class Result(WriteResult):
     have been read, or it is closed or collected.
 
     The result of a statement that changes rows has no rows, and has the counts of a `WriteResult`.
+
+    >>> wh.sql("SELECT id FROM orders WHERE status = 'PAID' ORDER BY id").to_arrow().to_pydict()
+    {'id': [1, 2]}
     """
 
     def __init__(

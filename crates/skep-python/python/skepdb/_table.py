@@ -26,6 +26,12 @@ class Table:
 
     Conditions are SQL on the table's columns, with `?` or `:name` for the values in `params`. A table is also a
     frame: each read of it is a new scan.
+
+    >>> orders = wh.table("orders")
+    >>> orders.upsert(pyarrow.table({"id": [3, 4], "status": ["PAID", "NEW"]}), on="id")
+    WriteResult(rows_inserted=1, rows_updated=1, rows_deleted=0, version=2)
+    >>> orders.count("status = ?", ["PAID"])
+    3
     """
 
     def __init__(self, native: _native.Table, scope: Scope) -> None:

@@ -51,6 +51,11 @@ def connect(
         data_root: An empty `s3://bucket/prefix` under which a new warehouse keeps its managed tables. It is stored.
         storage_options: How to reach S3, as with `endpoint`, `region`, `access_key_id` and `secret_access_key`. What
             they leave open comes from the `AWS_*` variables. They are not stored.
+
+    Example:
+        >>> with skepdb.connect("shop") as wh:
+        ...     wh.write(pyarrow.table({"id": [1, 2]}), "orders")
+        WriteResult(rows_inserted=2, rows_updated=0, rows_deleted=0, version=0)
     """
     if threads is not None and not 1 <= threads <= _MAX_THREADS:
         raise InvalidError(f"threads must be from 1 to {_MAX_THREADS}, not {threads}")
@@ -151,6 +156,11 @@ class Warehouse(Scope):
     """A directory of databases and tables, from `connect`. Each call is a transaction of its own.
 
     It is safe to share between threads. `USE` and `SET` hold for all of them. After a fork, connect again in the child.
+
+    >>> wh.sql("DELETE FROM orders WHERE id = ?", [3]).rows_deleted
+    1
+    >>> wh.tables()
+    ['default.orders']
     """
 
     def __init__(self, native: _native.Scope, path: str) -> None:
@@ -213,6 +223,12 @@ class Transaction(Scope):
 
     Leaving its `with` block commits, and an exception rolls back. A statement that fails leaves nothing behind, and
     the transaction can go on.
+
+    >>> with wh.transaction() as txn:
+    ...     copied = txn.write(txn.sql("SELECT id, amount FROM orders WHERE id = 1"), "refunds")
+    ...     deleted = txn.table("orders").delete("id = 1")
+    ...     txn.table("orders").count(), wh.table("orders").count()
+    (2, 3)
     """
 
     def __init__(self, native: _native.Scope, warehouse: Warehouse) -> None:
