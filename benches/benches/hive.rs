@@ -64,6 +64,7 @@ impl Drop for Hive {
 
 /// Decodes every column, and returns the rows and the unscaled sum.
 fn read(table: &Table) -> Result<(usize, i128)> {
+    skep::internals::clear_cache(table)?;
     let scan = table.scan().read()?;
     let (summed, mut rows, mut sum) = (scan.schema().index_of(SUMMED)?, 0, 0);
     for batch in scan {

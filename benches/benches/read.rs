@@ -42,13 +42,16 @@ impl Case {
     }
 }
 
-/// Skep caches nothing between scans, so each one reads the footers and the deletes again.
+/// With the cache emptied, each scan reads the footers and the deletes again.
 fn scan_case(name: String, table: Table) -> Result<Case> {
     Ok(Case {
         name,
         is_plain: false,
         rows: table.count()? as usize,
-        read: Box::new(move || drain(table.scan().read()?)),
+        read: Box::new(move || {
+            skep::internals::clear_cache(&table)?;
+            drain(table.scan().read()?)
+        }),
     })
 }
 

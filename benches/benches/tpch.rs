@@ -71,7 +71,7 @@ impl Update {
         let Self { table, column, value, condition } = self;
         let start = Instant::now();
         let statement = format!("UPDATE {table} SET {column} = {value} WHERE {condition}");
-        if let Output::Changed(result) = skep.sql(statement)? {
+        if let Output::Written(result) = skep.sql(statement)? {
             let seconds = start.elapsed().as_secs_f64();
             println!("Updated {} rows of {table} in {seconds:.2} s.", result.rows_updated);
         }

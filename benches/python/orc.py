@@ -29,7 +29,8 @@ LIBRARY = {"C++": 0.0, "C++ with dictionaries": 0.8}  # dictionary_key_size_thre
 @dataclass
 class Sample:
     write: float  # seconds
-    read: float
+    read: float  # into one table, much of which is the first touch of a gigabyte of memory
+    stream: float
     size: float  # bytes
 
 
@@ -48,8 +49,10 @@ def sample_skep(rows: pa.Table, folder: Path, codec: str, kind: str) -> Sample:
         written = perf_counter()
         found = warehouse.table("t").scan().to_arrow()
         read = perf_counter()
+        check("the rows streamed", sum(map(len, warehouse.table("t").scan().to_reader())), len(rows))
+        streamed = perf_counter()
         files = [path for path in Path(warehouse.table("t").location).glob("delta_*/*") if path.name[0] not in "_."]
-        return Sample(written - start, read - written, verified_size(files, codec, found, rows))
+        return Sample(written - start, read - written, streamed - read, verified_size(files, codec, found, rows))
 
 
 def sample_library(rows: pa.Table, folder: Path, codec: str, threshold: float) -> Sample:
@@ -57,8 +60,10 @@ def sample_library(rows: pa.Table, folder: Path, codec: str, threshold: float) -
     paorc.write_table(rows, path, compression=codec, dictionary_key_size_threshold=threshold)
     written = perf_counter()
     found = paorc.ORCFile(path).read()
-    read = perf_counter()
-    return Sample(written - start, read - written, verified_size([path], codec, found, rows))
+    read, file = perf_counter(), paorc.ORCFile(path)
+    check("the rows streamed", sum(len(file.read_stripe(stripe)) for stripe in range(file.nstripes)), len(rows))
+    streamed = perf_counter()
+    return Sample(written - start, read - written, streamed - read, verified_size([path], codec, found, rows))
 
 
 def measure(rows: pa.Table, work: Path, codec: str, rounds: int) -> dict[str, Sample]:
@@ -72,20 +77,28 @@ def measure(rows: pa.Table, work: Path, codec: str, rounds: int) -> dict[str, Sa
                 else:
                     samples[name].append(sample_library(rows, folder, codec, LIBRARY[name]))
     return {
-        name: Sample(*map(statistics.median, zip(*((s.write, s.read, s.size) for s in taken[1:]))))
+        name: Sample(*map(statistics.median, zip(*((s.write, s.read, s.stream, s.size) for s in taken[1:]))))
         for name, taken in samples.items()
     }
 
 
 def report(codec: str, medians: dict[str, Sample]) -> None:
-    lines = [[name, f"{s.write:.3f} s", f"{s.read:.3f} s", f"{s.size / 1e6:.2f} MB"] for name, s in medians.items()]
-    print(markdown([f"ORC with {codec}", "Write", "Read", "Size"], lines), end="\n\n")
+    lines = [
+        [name, *(f"{time:.3f} s" for time in (s.write, s.read, s.stream)), f"{s.size / 1e6:.2f} MB"]
+        for name, s in medians.items()
+    ]
+    print(markdown([f"ORC with {codec}", "Write", "Read", "Stream", "Size"], lines), end="\n\n")
     lines = []
     for skep, library in ((skep, library) for skep in SKEP for library in LIBRARY):
         ours, theirs = medians[skep], medians[library]
         speeds = [at_least(theirs.write / ours.write, 2), at_least(theirs.read / ours.read, 1)]
+        speeds.append(at_least(theirs.stream / ours.stream, 1))
         lines.append([skep, library, *speeds, at_most(ours.size / theirs.size, 1.1)])
-    print(markdown(["Table", "Against", "Write speed", "Read speed", "Size"], lines), end="\n\n", flush=True)
+    print(
+        markdown(["Table", "Against", "Write speed", "Read speed", "Stream speed", "Size"], lines),
+        end="\n\n",
+        flush=True,
+    )
 
 
 def use_one_core() -> None:

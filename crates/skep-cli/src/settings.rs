@@ -81,7 +81,7 @@ impl Settings {
 
     /// A session whose statements Ctrl-C cancels. It creates the warehouse only to write to it.
     pub(crate) fn session(&self) -> Result<Session, Failure> {
-        let mut session = Session::open(self.warehouse_path(), self.client_options()?)?;
+        let mut session = Session::connect(self.warehouse_path(), self.client_options()?)?;
         if let Some(limit) = &self.memory_limit {
             let refused = |why| Failure::Usage(format!("invalid value for --memory-limit: {why}"));
             session.set_memory_limit(limit).map_err(refused)?;

@@ -9,6 +9,7 @@ use skep_storage::map_requests;
 use skep_txn::{AbortedWrites, Cleaned, Garbage};
 
 use crate::disposal::dispose;
+use crate::redo::write_redo;
 
 const ALL_TABLES: RangeInclusive<TableId> = TableId(0)..=TableId(u64::MAX);
 const SMALL_STEP_DIRS: usize = 1000;
@@ -30,22 +31,27 @@ impl Cleaner {
     /// Cleans every table once, and says whether there was anything to remove. A table that fails
     /// does not stop the others; the first error is returned at the end.
     pub fn step(&self) -> Result<bool> {
-        self.clean(ALL_TABLES, usize::MAX, None)
+        self.clean(ALL_TABLES, usize::MAX, None, false)
     }
 
     /// As [`step`](Self::step), but it leaves for later what would take long.
     pub fn small_step(&self) -> Result<bool> {
-        self.clean(ALL_TABLES, SMALL_STEP_DIRS, None)
+        self.clean(ALL_TABLES, SMALL_STEP_DIRS, None, false)
     }
 
     /// Cleans one table.
     pub fn clean_table(&self, table: TableId) -> Result<bool> {
-        self.clean(table..=table, usize::MAX, None)
+        self.clean(table..=table, usize::MAX, None, false)
+    }
+
+    /// The same, where a failure to write its redo is an error and not a warning.
+    pub(crate) fn clean_with_redo(&self, table: TableId) -> Result<bool> {
+        self.clean(table..=table, SMALL_STEP_DIRS, None, true)
     }
 
     /// Cleans one table as if it kept this much history.
     pub fn vacuum(&self, table: TableId, retention: Option<Millis>) -> Result<bool> {
-        self.clean(table..=table, usize::MAX, retention)
+        self.clean(table..=table, usize::MAX, retention, false)
     }
 
     /// The directories that [`vacuum`](Self::vacuum) would remove, relative to the table's.
@@ -75,6 +81,7 @@ impl Cleaner {
         mut tables: RangeInclusive<TableId>,
         mut budget: usize,
         retention: Option<Millis>,
+        insists_on_redo: bool,
     ) -> Result<bool> {
         let (_turn, session) = (self.turn.lock(), self.metastore.session());
         let mut outcome = Ok(false);
@@ -84,6 +91,13 @@ impl Cleaner {
         {
             tables = TableId(garbage.table.0 + 1)..=*tables.end();
             budget = budget.saturating_sub(cut_down(&mut garbage, budget));
+            // The redo stays on record if this fails, and the rest of the work may make room for it.
+            let written = self.write_redo(&garbage).inspect_err(|_| garbage.redo = None);
+            match written {
+                Err(error) if insists_on_redo => outcome = outcome.and(Err(error)),
+                Err(error) if garbage.disposal.is_none() => log::warn!("{error}"),
+                _ => {}
+            }
             let cleaned = self.remove(&garbage);
             self.metastore.cleaned(
                 session,
@@ -93,6 +107,14 @@ impl Cleaner {
             outcome = outcome.and(cleaned).map(|_| true);
         }
         outcome
+    }
+
+    fn write_redo(&self, garbage: &Garbage) -> Result<()> {
+        let Some(dirs) = garbage.redo.as_ref().filter(|dirs| !dirs.is_empty()) else {
+            return Ok(());
+        };
+        self.metastore.check_room()?;
+        write_redo(&self.warehouse.owned_table(garbage.table, &garbage.site.location)?, dirs)
     }
 
     fn remove(&self, garbage: &Garbage) -> Result<Cleaned> {

@@ -11,6 +11,7 @@ mod disposal;
 mod initiator;
 mod merge;
 pub mod policy;
+mod redo;
 mod upkeep;
 mod worker;
 

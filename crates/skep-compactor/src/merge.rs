@@ -6,6 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use skep_core::{
     DirEntry, DirKind, DirName, PartitionDirs, Result, RowIdColumns, RowSetBuilder, TableSnapshot,
     WriteId,
@@ -16,6 +18,9 @@ use skep_txn::Merge;
 
 /// Encoding is the slower half, so more of these threads would only hold more rows.
 const DECODING_THREADS: usize = 2;
+const TINY_ROWS: usize = 64;
+const TINY_BYTES: usize = 64 * 1024;
+const MOST_JOINED: usize = 64;
 
 /// Rewrites directories of one partition.
 pub struct Merger<'a> {
@@ -42,6 +47,22 @@ pub(crate) fn inputs<'a>(
         .iter()
         .flat_map(|partition| &partition.dirs)
         .filter(move |dir| names.contains(&dir.name))
+}
+
+/// Joins the batches of tiny files, since each batch has a cost for each of its columns.
+fn joined(batches: Batches) -> impl Iterator<Item = Result<RecordBatch>> {
+    let is_tiny = |batch: &RecordBatch| {
+        batch.num_rows() < TINY_ROWS && batch.get_array_memory_size() < TINY_BYTES
+    };
+    let mut batches = batches.peekable();
+    std::iter::from_fn(move || {
+        let tiny =
+            std::iter::from_fn(|| batches.next_if(|it| it.as_ref().is_ok_and(is_tiny))?.ok());
+        match &Vec::from_iter(tiny.take(MOST_JOINED))[..] {
+            [] => batches.next(),
+            all @ [first, ..] => Some(concat_batches(first.schema_ref(), all).map_err(Into::into)),
+        }
+    })
 }
 
 impl Merger<'_> {
@@ -87,7 +108,7 @@ impl Merger<'_> {
             let mut file = None;
             let plan =
                 ScanPlan { schema: plan.schema.clone(), splits, context: plan.context.clone() };
-            for batch in Batches::new(plan, self.threads.min(DECODING_THREADS)) {
+            for batch in joined(Batches::new(plan, self.threads.min(DECODING_THREADS))) {
                 (self.check)()?;
                 let mut rows = batch?;
                 let ids = RowIdColumns::from_struct(&rows.remove_column(0))?;

@@ -105,6 +105,7 @@ impl Upkeep {
     pub fn maintain(&self) -> Result<()> {
         self.check_heartbeats()?;
         self.metastore.mark_all_changed()?;
+        self.metastore.hasten_redo(None, None)?;
         let mut outcome = Ok(());
         let mut seen = None;
         loop {
@@ -155,6 +156,29 @@ impl Upkeep {
                 && request.state == CompactionState::Working
         });
         running.into_iter().try_for_each(|request| self.see_through(request.id, patience))
+    }
+
+    /// Writes the files that have redo by now, in one table or in all.
+    pub fn write_redo(&self, only: Option<TableId>) -> Result<()> {
+        let (cut, mut owing) = self.metastore.hasten_redo(only, None)?;
+        let mut waited = Duration::ZERO;
+        while !owing.is_empty() {
+            let cleaned =
+                Vec::from_iter(owing.iter().map(|table| self.cleaner.clean_with_redo(*table)));
+            if cleaned.into_iter().collect::<Result<Vec<_>>>()?.contains(&false) {
+                if waited > self.patience {
+                    bail!(
+                        Conflict,
+                        "another process has been cleaning a table for over {waited:?}"
+                    );
+                }
+                interrupt::check()?;
+                std::thread::sleep(POLL);
+                waited += POLL;
+            }
+            owing = self.metastore.hasten_redo(only, Some(cut))?.1;
+        }
+        Ok(())
     }
 
     /// The small, bounded share that a process does before it exits. Large jobs stay queued.

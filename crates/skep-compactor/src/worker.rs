@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use skep_core::{ErrorKind, Result, bail};
+use skep_core::{ErrorKind, Result, TableSnapshot, bail};
 use skep_layout::{OutputDirs, WarehouseDir};
 use skep_metastore::Metastore;
 use skep_txn::{Claim, Job, Setback};
@@ -89,6 +89,9 @@ impl Worker {
             }
             other => other?,
         }
+        let partition = Some([request.partition.clone()].into());
+        let with_redo = self.metastore.snapshot(job.begun.pin, snapshot.table.id, partition)?;
+        let snapshot = &TableSnapshot { partitions: with_redo.partitions, ..snapshot.clone() };
         let mut outputs = OutputDirs::new(snapshot.table.clone(), table_dir.clone(), Some(txn))
             .with_threads(self.threads);
         let merger = Merger {

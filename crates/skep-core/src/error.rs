@@ -50,6 +50,7 @@ impl Error {
     }
 
     /// Puts what was being worked on in front of the message.
+    #[doc(hidden)]
     pub fn context(self, subject: impl fmt::Display) -> Self {
         Self { message: format!("{subject}: {}", self.message), ..self }
     }
@@ -60,6 +61,7 @@ impl Error {
     }
 
     /// Sets the [`excerpt`](Self::excerpt).
+    #[doc(hidden)]
     pub fn with_excerpt(self, excerpt: String) -> Self {
         Self { excerpt: Some(excerpt), ..self }
     }

@@ -45,6 +45,11 @@ impl DirEntry {
         self.files.iter().map(|file| file.checksums.size).sum()
     }
 
+    /// The size of those whose bytes it holds as [`redo`](FileEntry::redo).
+    pub fn redo_bytes(&self) -> u64 {
+        self.files.iter().flat_map(|file| &file.redo).map(|redo| redo.len() as u64).sum()
+    }
+
     /// The number of rows, or of delete events.
     pub fn rows(&self) -> u64 {
         self.files.iter().map(FileEntry::rows).sum()
@@ -70,6 +75,8 @@ pub struct FileEntry {
     pub bounds: Vec<ColumnBounds>,
     /// Set if another program wrote it.
     pub adopted: Option<Box<AdoptedFile>>,
+    /// Its bytes, until the file is known to be on the disk. They count, and the file may be missing or torn.
+    pub redo: Option<Arc<[u8]>>,
 }
 
 impl FileEntry {

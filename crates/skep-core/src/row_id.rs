@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array, StructArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, Fields};
-use arrow::util::bit_iterator::BitIndexIterator;
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, WriteId, error};
@@ -170,17 +169,21 @@ impl RowIdRuns {
         let count = keep.map_or_else(|| self.rows(), BooleanBuffer::count_set_bits);
         let (mut write_ids, mut buckets) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let (mut rows, mut start) = (Vec::with_capacity(count), 0);
+        let mut kept = keep.map(|keep| keep.set_indices().peekable());
         for &RowIdRun { first, len } in &self.0 {
             let row_at = |offset: usize| first.row.wrapping_add(offset as i64);
-            match keep {
-                Some(keep) => {
-                    let bits = BitIndexIterator::new(keep.values(), keep.offset() + start, len);
-                    rows.extend(bits.map(row_at));
+            match &mut kept {
+                Some(kept) => {
+                    while let Some(at) = kept.next_if(|at| *at < start + len) {
+                        rows.push(row_at(at - start));
+                    }
                 }
                 None => rows.extend((0..len).map(row_at)),
             }
-            write_ids.resize(rows.len(), first.write_id);
-            buckets.resize(rows.len(), first.bucket.0);
+            if rows.len() > buckets.len() {
+                write_ids.resize(rows.len(), first.write_id);
+                buckets.resize(rows.len(), first.bucket.0);
+            }
             start += len;
         }
         RowIdColumns { write_ids: write_ids.into(), buckets: buckets.into(), rows: rows.into() }

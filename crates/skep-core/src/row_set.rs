@@ -6,7 +6,7 @@ use arrow::buffer::BooleanBuffer;
 use roaring::{MultiOps, RoaringBitmap};
 use serde::{Deserialize, Serialize};
 
-use crate::{BucketProperty, RowId, RowIdRuns, WriteId};
+use crate::{BucketProperty, RowId, RowIdRun, RowIdRuns, WriteId};
 
 /// All of a row id but the low 32 bits of `row`, which a bitmap holds.
 type Prefix = (WriteId, BucketProperty, i32);
@@ -29,6 +29,20 @@ impl RowSet {
         for (prefix, rows) in other.0 {
             *self.0.entry(prefix).or_default() |= rows;
         }
+    }
+
+    /// The ids that are in any of these.
+    pub fn union<'a>(sets: impl IntoIterator<Item = &'a RowSet>) -> Self {
+        let mut pieces: BTreeMap<Prefix, Vec<_>> = BTreeMap::new();
+        for (prefix, rows) in sets.into_iter().flat_map(|set| &set.0) {
+            pieces.entry(*prefix).or_default().push(rows);
+        }
+        Self(pieces.into_iter().map(|(prefix, pieces)| (prefix, pieces.union())).collect())
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.0.values().map(|rows| rows.serialized_size() + 128).sum()
     }
 
     /// Adds an id, and says whether it is new. [`RowSetBuilder`] is faster for many.
@@ -107,20 +121,34 @@ impl RowSet {
     pub fn survivors(&self, runs: &RowIdRuns) -> Option<BooleanBuffer> {
         let (mut words, mut position, rows) = (Vec::new(), 0, runs.rows());
         let mut hits = [0; 256];
-        for run in runs.0.iter().filter(|run| run.len > 0) {
-            let last = RowId { row: run.first.row.saturating_add(run.len as i64 - 1), ..run.first };
-            for (prefix, mut lows) in self.pieces_between(run.first, last) {
-                let start = unsplit(prefix, 0).row.wrapping_sub(run.first.row);
+        let end = |run: &RowIdRun| run.first.row.saturating_add(run.len as i64 - 1);
+        // A compacted file has a run between each two rows that it lacks, too many to look each up.
+        let follows = |a: &RowIdRun, b: &RowIdRun| {
+            (a.first.write_id, a.first.bucket) == (b.first.write_id, b.first.bucket)
+                && a.len > 0
+                && b.len > 0
+                && end(a) < b.first.row
+        };
+        for stretch in runs.0.chunk_by(follows).filter(|stretch| stretch[0].len > 0) {
+            let last = RowId { row: end(&stretch[stretch.len() - 1]), ..stretch[0].first };
+            let (mut run, mut start) = (0, position);
+            for (prefix, mut lows) in self.pieces_between(stretch[0].first, last) {
                 while let hits @ [_, ..] = &*lows.next_many(&mut hits) {
-                    words.resize(rows.div_ceil(64), u64::MAX);
-                    for at in
-                        hits.iter().map(|low| position + start.wrapping_add((*low).into()) as usize)
-                    {
-                        words[at / 64] &= !(1 << (at % 64));
+                    for row in hits.iter().map(|low| unsplit(prefix, *low).row) {
+                        while end(&stretch[run]) < row {
+                            (run, start) = (run + 1, start + stretch[run].len);
+                        }
+                        if row >= stretch[run].first.row {
+                            let at = start + (row - stretch[run].first.row) as usize;
+                            if words.is_empty() {
+                                words = vec![u64::MAX; rows.div_ceil(64)];
+                            }
+                            words[at / 64] &= !(1 << (at % 64));
+                        }
                     }
                 }
             }
-            position += run.len;
+            position = start + stretch[run..].iter().map(|run| run.len).sum::<usize>();
         }
         (!words.is_empty()).then(|| BooleanBuffer::new(words.into(), 0, rows))
     }

@@ -148,6 +148,7 @@ fn writing(client: &mut Client) -> Option<()> {
         tables: BTreeMap::from([(table, Arc::new(change)), (reserved, Arc::default())]),
         app: None,
         keys_checked: None,
+        releases_pin: false,
         reads: [(table, Default::default())].into(),
     };
     client.ask(Request::Commit { request });

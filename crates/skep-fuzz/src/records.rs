@@ -14,7 +14,7 @@ pub const RECORDS: Target = Target { name: "records", run, seeds };
 const RECORD_VERSION: u8 = 1;
 const CHECKSUM_BYTES: usize = 4;
 
-/// The value that holds `body` under `key`, as `docs/format.md` gives it.
+/// The value that holds `body` under `key`, as `docs/format-records.md` gives it.
 pub fn seal(key: &[u8], body: &[u8]) -> Vec<u8> {
     let value = [&[RECORD_VERSION], body].concat();
     let checksum = crc32fast::hash(&[key, &value].concat());

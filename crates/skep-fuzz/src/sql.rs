@@ -43,7 +43,7 @@ fn run(input: &[u8]) {
 
     let mut session = SESSION.lock().take().unwrap_or_else(|| {
         let nowhere = std::env::temp_dir().join(format!("skep-fuzz-{}", std::process::id()));
-        Session::open(nowhere, Options::new().create(false).threads(1)).unwrap()
+        Session::connect(nowhere, Options::new().create(false).threads(1)).unwrap()
     });
     for statement in statements {
         if let Err(error) = attempt(&mut session, statement) {

@@ -6,9 +6,11 @@ use arrow::array::{
     Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, StringArray,
     new_null_array,
 };
-use arrow::compute::{cast, max, max_boolean, max_string, min, min_boolean, min_string};
+use arrow::compute::{cast, max, max_boolean, min, min_boolean};
 use arrow::datatypes::*;
 use skep_core::{Column, ColumnBounds, Result, Scalar, Type};
+
+use crate::word::{Word, extremes};
 
 const MAX_TEXT_BYTES: usize = 64;
 
@@ -62,11 +64,11 @@ fn is_below(a: &Scalar, b: &Scalar) -> bool {
     }
 }
 
-fn prefix(text: &str) -> &str {
+pub(crate) fn prefix(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
 }
 
-fn shorten_upwards(text: &str) -> Option<String> {
+pub(crate) fn shorten_upwards(text: &str) -> Option<String> {
     let kept = prefix(text);
     match text[kept.len()..].chars().next() {
         None => Some(kept.into()),
@@ -104,17 +106,19 @@ fn range_of(values: &dyn Array) -> Option<(Scalar, Scalar)> {
         DataType::Timestamp(TimeUnit::Microsecond, _) => {
             of::<TimestampMicrosecondType>(values, integer)
         }
+        DataType::Decimal128(_, scale) if values.null_count() == 0 => {
+            let (min, max) = extremes(values.as_primitive::<Decimal128Type>().values())?;
+            Some((Scalar::Decimal(min, *scale), Scalar::Decimal(max, *scale)))
+        }
         DataType::Decimal128(_, scale) => {
             of::<Decimal128Type>(values, |digits| Scalar::Decimal(digits, *scale))
         }
         DataType::Float32 => of::<Float32Type>(values, |value| Scalar::Float(value.into())),
         DataType::Float64 => of::<Float64Type>(values, Scalar::Float),
         DataType::Utf8 => {
-            let values = values.as_string::<i32>();
-            Some((
-                Scalar::Text(min_string(values)?.into()),
-                Scalar::Text(max_string(values)?.into()),
-            ))
+            let mut words = Vec::new();
+            Word::gather(values.as_string(), &mut words);
+            extremes(&words).map(|(min, max)| (Scalar::Text(min.text()), Scalar::Text(max.text())))
         }
         _ => None,
     }

@@ -13,7 +13,7 @@ use arrow::array::{
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::kernels::cmp::distinct;
-use arrow::compute::{CastOptions, cast, cast_with_options, max, min, take};
+use arrow::compute::{CastOptions, cast, cast_with_options, take};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, FieldRef, Fields, Float32Type,
     Float64Type, TimestampMicrosecondType,
@@ -277,7 +277,8 @@ fn first_outside<T: ArrowPrimitiveType>(
     range: RangeInclusive<T::Native>,
 ) -> Option<usize> {
     let values = values.as_primitive::<T>();
-    if range.contains(&min(values)?) && range.contains(&max(values)?) {
+    // What lies under a NULL may be outside too.
+    if values.values().iter().all(|value| range.contains(value)) {
         return None;
     }
     values.iter().position(|value| value.is_some_and(|value| !range.contains(&value)))

@@ -7,13 +7,13 @@ use arrow::array::{ArrayRef, Int32Array, RecordBatch, StructArray, new_null_arra
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use parquet::errors::ParquetError;
 use skep_core::{
-    BlockChecksums, Codec, Column, Error, Format, Result, RowId, RowIdColumns, TableDef, TableKind,
-    Type, error, fold_case,
+    Codec, Column, Error, Format, Result, RowId, RowIdColumns, TableDef, TableKind, Type, error,
+    fold_case,
 };
 use skep_storage::ChecksumWriter;
 
 use crate::crew::Crew;
-use crate::parquet_encoder::ParquetEncoder;
+use crate::parquet::ParquetEncoder;
 use crate::stored_ids;
 
 /// The top-level columns of a full ACID ORC file.
@@ -35,7 +35,8 @@ pub(crate) trait Encoder: Send {
     /// Ends row group or stripe number `chunk`, with its [`stored_ids`] if it has any.
     fn end_chunk(&mut self, chunk: usize, stored_ids: Option<Vec<u8>>) -> Result<()>;
 
-    fn finish(self: Box<Self>) -> Result<BlockChecksums>;
+    /// Writes the footer, and gives back the file.
+    fn finish(self: Box<Self>) -> Result<ChecksumWriter>;
 }
 
 pub(crate) fn encoder(
@@ -189,10 +190,10 @@ impl Encoder for OrcEncoder {
         self.writer.end_stripe().map_err(from_orc)
     }
 
-    fn finish(mut self: Box<Self>) -> Result<BlockChecksums> {
+    fn finish(mut self: Box<Self>) -> Result<ChecksumWriter> {
         self.metadata.extend(self.events.into_iter().flat_map(Events::footer));
         let metadata: Vec<_> =
             self.metadata.iter().map(|(key, value)| (key.as_str(), value.as_slice())).collect();
-        self.writer.finish(&metadata).map_err(from_orc)?.finish()
+        self.writer.finish(&metadata).map_err(from_orc)
     }
 }

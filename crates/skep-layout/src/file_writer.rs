@@ -2,8 +2,8 @@
 
 use arrow::array::RecordBatch;
 use skep_core::{
-    DirName, FileEntry, Format, PartitionPath, Result, RowId, RowIdColumns, RowIdRuns, Storage,
-    TableDef, TableKind, bail, join,
+    DirName, FileEntry, Format, PartitionPath, Result, RowId, RowIdColumns, RowIdRuns, TableDef,
+    TableKind, bail,
 };
 use skep_storage::ChecksumWriter;
 
@@ -55,8 +55,7 @@ fn file_name(table: &TableDef, bucket: u16) -> String {
 
 impl FileWriter {
     pub(crate) fn create(
-        storage: &dyn Storage,
-        dir_path: &str,
+        create: impl FnOnce(&str) -> Result<ChecksumWriter>,
         dir: (PartitionPath, DirName),
         table: &TableDef,
         bucket: u16,
@@ -65,12 +64,7 @@ impl FileWriter {
     ) -> Result<Self> {
         let name = file_name(table, bucket);
         let deletes = content == Content::Deletes;
-        let encoder = encoder(
-            ChecksumWriter::create(storage, &join(dir_path, &name))?,
-            table,
-            deletes,
-            crew,
-        )?;
+        let encoder = encoder(create(&name)?, table, deletes, crew)?;
         let bounds = table.data_columns().filter(|_| !deletes).map(BoundsBuilder::new).collect();
         let (chunk_rows, chunk, chunker) = Default::default();
         Ok(Self {
@@ -154,10 +148,14 @@ impl FileWriter {
         Ok(())
     }
 
-    pub(crate) fn finish(mut self) -> Result<FileEntry> {
+    /// Syncs it, unless it was deferred and fits into `redo_room`, which it then takes up.
+    pub(crate) fn finish(mut self, redo_room: &mut u64) -> Result<FileEntry> {
         self.end_chunk()?;
+        let (checksums, redo) = self.encoder.finish()?.finish_or_keep(*redo_room)?;
+        *redo_room -= redo.as_ref().map_or(0, |redo| redo.len() as u64);
         Ok(FileEntry {
-            checksums: self.encoder.finish()?,
+            checksums,
+            redo,
             name: self.name,
             bucket: self.bucket,
             chunk_rows: self.chunk_rows,

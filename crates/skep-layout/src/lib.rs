@@ -12,7 +12,7 @@ mod file_writer;
 mod inserts;
 pub mod markers;
 mod outputs;
-mod parquet_encoder;
+mod parquet;
 pub mod partition;
 pub mod plain;
 mod routing;
@@ -22,6 +22,7 @@ pub mod stored_ids;
 mod table_dir;
 mod title;
 mod warehouse_dir;
+mod word;
 
 pub use bucket_hash::check_hashable;
 pub use conform::{conform, conform_batch, conform_plain, conform_stored, match_columns};

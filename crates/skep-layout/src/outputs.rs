@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use skep_core::{DirEntry, DirName, FileEntry, PartitionPath, Result, TableDef, TxnId, bail, join};
+use skep_core::{
+    DirEntry, DirName, FileEntry, Format, Ownership, PartitionPath, Result, TableDef, TxnId, bail,
+    is_absolute, join,
+};
+
+use skep_storage::ChecksumWriter;
 
 use crate::crew::Crew;
 use crate::{Content, FileWriter, TableDir, markers};
@@ -27,6 +32,9 @@ pub struct OutputDirs {
     stage: Option<TableDir>,
     compacted_by: Option<TxnId>,
     crew: Crew,
+    /// Whether a file and its directory are created only if it turns out too large for `redo_room`.
+    defers: bool,
+    redo_room: u64,
     dirs: BTreeMap<(PartitionPath, DirName), Vec<FileEntry>>,
 }
 
@@ -34,7 +42,19 @@ impl OutputDirs {
     /// No directories yet. `compacted_by` is the transaction if this is a compaction.
     pub fn new(table: Arc<TableDef>, table_dir: TableDir, compacted_by: Option<TxnId>) -> Self {
         let stage = compacted_by.and_then(|_| table_dir.staged());
-        Self { table, table_dir, stage, compacted_by, crew: Crew::default(), dirs: BTreeMap::new() }
+        let (crew, defers, redo_room, dirs) = Default::default();
+        Self { table, table_dir, stage, compacted_by, crew, defers, redo_room, dirs }
+    }
+
+    /// Lets files of this many bytes in all be redo in their entries, if nothing but this warehouse
+    /// depends on the table's files.
+    pub fn with_redo(self, room: u64) -> Self {
+        let table = &self.table;
+        let is_private = table.ownership == Ownership::Managed
+            && table.format == Format::Parquet
+            && !table.is_delta
+            && !is_absolute(&table.location);
+        Self { defers: is_private && room > 0, redo_room: room, ..self }
     }
 
     /// Lets up to this many threads encode its files. By default the caller's does.
@@ -71,7 +91,15 @@ impl OutputDirs {
             // Noted first, so that what a failed attempt leaves is removed too.
             entry.insert(Vec::new());
             let path = self.working_path(partition, &name);
-            let created = self.table_dir.create_dirs(&path).inspect_err(|_| {
+            let created = match self.defers {
+                false => self.table_dir.create_dirs(&path),
+                true => self
+                    .table_dir
+                    .storage()
+                    .exists(&self.table_dir.path_of(&path))
+                    .map(|exists| !exists),
+            };
+            let created = created.inspect_err(|_| {
                 // An object store has only been asked, and what it may hold there is not ours.
                 if self.table_dir.is_s3() {
                     self.dirs.remove(&(partition.to_owned(), name));
@@ -98,11 +126,21 @@ impl OutputDirs {
         content: Content,
     ) -> Result<FileWriter> {
         self.create_dir(partition, name)?;
-        let path = self.table_dir.path_of(&self.working_path(partition, &name));
+        let path = self.working_path(partition, &name);
         let stage = self.stage.as_ref().filter(|_| self.is_staged(&name));
+        let dir = stage.unwrap_or(&self.table_dir);
+        let create = |file: &str| {
+            let (dir, file) = (dir.clone(), dir.path_of(&join(&path, file)));
+            match self.defers {
+                true => Ok(ChecksumWriter::deferred(move || {
+                    dir.create_dirs(&path)?;
+                    dir.storage().create(&file)
+                })),
+                false => ChecksumWriter::create(&**dir.storage(), &file),
+            }
+        };
         FileWriter::create(
-            &**stage.unwrap_or(&self.table_dir).storage(),
-            &path,
+            create,
             (partition.into(), name),
             &self.table,
             bucket,
@@ -111,13 +149,13 @@ impl OutputDirs {
         )
     }
 
-    /// Ends a file and syncs it.
+    /// Ends a file.
     pub fn finish_file(&mut self, file: FileWriter) -> Result<()> {
-        self.dirs.entry(file.dir.clone()).or_default().push(file.finish()?);
+        self.dirs.entry(file.dir.clone()).or_default().push(file.finish(&mut self.redo_room)?);
         Ok(())
     }
 
-    /// Makes all the directories durable under their final names, and describes them.
+    /// Makes the directories durable under their final names, unless their redo does, and describes them.
     pub fn seal(&mut self) -> Result<Vec<(PartitionPath, Arc<DirEntry>)>> {
         // Trino, like object storage, does not notice a directory that has no data file.
         let empty =
@@ -129,7 +167,9 @@ impl OutputDirs {
         // Before the markers, with which alone a directory would look empty.
         self.stage.iter().try_for_each(|stage| stage.storage().sync_dir(&stage.path_of("")))?;
         let (dir, storage) = (&self.table_dir, self.table_dir.storage());
-        for ((partition, name), files) in &self.dirs {
+        let to_sync =
+            self.dirs.iter().filter(|(_, files)| files.iter().any(|it| it.redo.is_none()));
+        for ((partition, name), files) in to_sync.clone() {
             let path = self.working_path(partition, name);
             for (marker, text) in markers::needed(name, self.compacted_by.is_some(), files) {
                 dir.write_file(&join(&path, marker), text)?;
@@ -142,7 +182,7 @@ impl OutputDirs {
             storage
                 .rename(&dir.path_of(&self.working_path(partition, name)), &dir.path_of(&target))?;
         }
-        dir.sync_with_ancestors(self.partitions())?;
+        dir.sync_with_ancestors(to_sync.map(|((partition, _), _)| partition.as_str()))?;
         let entries = self.dirs.iter_mut().map(|((partition, name), files)| {
             files.sort_by_key(|file| file.bucket);
             let entry = DirEntry {

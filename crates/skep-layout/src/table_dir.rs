@@ -111,7 +111,7 @@ impl TableDir {
 
     /// Creates a directory and those above it, but never the table's own: if that has been moved
     /// away, a new one in its place would split the table in two. `false` if it was there.
-    pub(crate) fn create_dirs(&self, relative: &str) -> Result<bool> {
+    pub fn create_dirs(&self, relative: &str) -> Result<bool> {
         // More than one try, because the cleaner removes partition directories that it finds empty.
         for _ in 0..8 {
             match self.storage.create_dir(&self.path_of(relative)) {
@@ -136,10 +136,7 @@ impl TableDir {
     /// Syncs these directories and all above them up to the table's. Another writer may have made
     /// one of those and not synced it yet.
     #[track_caller]
-    pub(crate) fn sync_with_ancestors<'a>(
-        &self,
-        dirs: impl IntoIterator<Item = &'a str>,
-    ) -> Result<()> {
+    pub fn sync_with_ancestors<'a>(&self, dirs: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let all: BTreeSet<_> = dirs.into_iter().flat_map(with_ancestors).collect();
         for dir in all.into_iter().rev() {
             self.storage.sync_dir(&self.path_of(dir))?;

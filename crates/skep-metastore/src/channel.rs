@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use skep_core::{Error, error};
 
+use crate::Request;
 use crate::home::{Card, Home, Presence};
+use crate::near::Near;
 use crate::os::{self, Private};
-use crate::wire::{self, MAX_GREETING, MAX_MESSAGE, PING, WELCOME};
+use crate::wire::{self, Answer, Letter, MAX_GREETING, MAX_MESSAGE, PING, WELCOME};
 
 /// How often a client that is kept waiting asks whether the owner is still running.
 const PING_EVERY: Duration = Duration::from_millis(500);
@@ -17,6 +19,7 @@ const PING_EVERY: Duration = Duration::from_millis(500);
 pub(crate) struct Channel {
     stream: Private<UnixStream>,
     pub(crate) owner: Card,
+    near: Option<Near>,
     patience: Duration,
 }
 
@@ -27,6 +30,8 @@ pub(crate) enum Silence {
     /// It is alive and does nothing.
     Stopped,
     Refused(Error),
+    /// The letter could not be encoded.
+    Unsent(Error),
 }
 
 impl From<io::Error> for Silence {
@@ -46,7 +51,8 @@ impl Channel {
         presence: &Presence,
         patience: Duration,
     ) -> Result<Self, Silence> {
-        let channel = Self { stream: os::connect(&owner.socket(), patience)?, owner, patience };
+        let stream = os::connect(&owner.socket(), patience)?;
+        let channel = Self { stream, owner, near: Near::find(owner), patience };
         // Anyone can listen on the name of an owner that has gone.
         if !home.vouches_for(owner.session, &channel.stream) {
             return Err(Silence::Gone);
@@ -70,10 +76,13 @@ impl Channel {
         }))
     }
 
-    /// Sends a frame, and waits for the answer for as long as the owner is running.
-    pub(crate) fn exchange(&self, frame: &[u8]) -> Result<Vec<u8>, Silence> {
-        wire::send(self, frame)?;
-        Ok(wire::receive(self, MAX_MESSAGE)?)
+    /// Sends a letter, and waits for the answer for as long as the owner is running.
+    pub(crate) fn exchange(&self, letter: &Letter<Request>) -> Result<Answer, Silence> {
+        if let Some(near) = &self.near {
+            return near.answer(letter.clone()).ok_or(Silence::Gone);
+        }
+        wire::send(self, &wire::encode(letter).map_err(Silence::Unsent)?)?;
+        wire::decode(&wire::receive(self, MAX_MESSAGE)?).map_err(Silence::Refused)
     }
 
     /// Fails only if the owner keeps silent. One that is closing will end our connection too.

@@ -80,7 +80,9 @@ impl Drop for Held {
 pub(crate) struct Presence {
     session: SessionId,
     path: PathBuf,
-    lock: Held,
+    /// The device and the inode of the locked file.
+    identity: (u64, u64),
+    _lock: Held,
 }
 
 impl Presence {
@@ -96,7 +98,7 @@ impl Presence {
             }
             found => found,
         };
-        if !is_same_file(found, self.lock.0.metadata()) {
+        if found.ok().is_none_or(|found| (found.dev(), found.ino()) != self.identity) {
             bail!(
                 Io,
                 "the warehouse at {} was moved or removed while it was open",
@@ -159,7 +161,8 @@ impl Home {
             file.lock()?;
             // Until it was locked it looked like a dead member's, and may have been swept.
             if path.try_exists()? {
-                return Ok(Presence { session, path, lock: Held(file) });
+                let identity = file.metadata().map(|it| (it.dev(), it.ino()))?;
+                return Ok(Presence { session, path, identity, _lock: Held(file) });
             }
         }
     }

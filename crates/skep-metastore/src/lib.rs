@@ -31,6 +31,7 @@ mod frozen;
 mod home;
 mod host;
 mod member;
+mod near;
 mod os;
 mod protocol;
 mod purge;

@@ -11,7 +11,7 @@ use skep_txn::Call;
 use crate::channel::{Channel, Silence};
 use crate::home::{Card, Home, Presence};
 use crate::server::Owner;
-use crate::wire::{self, Answer, Letter};
+use crate::wire::{Answer, Letter};
 use crate::{Request, Response};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
@@ -109,13 +109,14 @@ impl Member {
                     None => continue,
                 },
             };
-            match channel.exchange(&wire::encode(&letter).map_err(in_doubt)?) {
+            match channel.exchange(&letter) {
                 Ok(answer) => {
                     self.idle.lock().push(Line { channel: Some(channel), ..line });
-                    return wire::decode(&answer).map_err(|why| request.in_doubt(why));
+                    return Ok(answer);
                 }
                 Err(Silence::Gone) => asked = Some(channel.owner.session),
                 Err(Silence::Refused(error)) => return Err(request.in_doubt(error)),
+                Err(Silence::Unsent(error)) => return Err(in_doubt(error)),
                 Err(Silence::Stopped) => {
                     let error = self.silent(Some(channel.owner));
                     *self.search.lock() = Some((Instant::now(), error.clone()));
@@ -150,7 +151,7 @@ impl Member {
                 .map(|card| Channel::open(&self.home, card, &self.presence, self.patience))
             {
                 Some(Ok(channel)) => return Ok(Some(channel)),
-                Some(Err(Silence::Refused(error))) => return Err(error),
+                Some(Err(Silence::Refused(error) | Silence::Unsent(error))) => return Err(error),
                 Some(Err(Silence::Stopped)) => true,
                 Some(Err(Silence::Gone)) | None => since.elapsed() > self.patience,
             };

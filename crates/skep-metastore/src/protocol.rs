@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    DatabaseDef, DirEntry, DirName, Error, Millis, PartitionPath, Result, TableDef, TableId,
+    DatabaseDef, DirEntry, DirName, Error, Millis, PartitionPath, Result, Seq, TableDef, TableId,
     TableName, TableSnapshot, TxnId, WriteId, bail, error,
 };
 use skep_txn::{
-    AsOf, Begun, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest, Compaction,
-    CompactionId, CompactionKind, DroppedTable, Export, FilePlace, Garbage, Holder, Inventory, Job,
-    Lock, LogClaim, LogNotes, LoggedTable, Manager, Merge, Note, PartitionStatus, PinId, Placement,
-    Scope, SessionId, Setback, Site, Span, Tenancy, Touched, TxnInfo,
+    AsOf, Begun, BegunAlone, Claim, Cleaned, CommitOutcome, CommitRecord, CommitRequest,
+    Compaction, CompactionId, CompactionKind, DroppedTable, Export, FilePlace, Garbage, Holder,
+    Inventory, Job, Lock, LockKind, LogClaim, LogNotes, LoggedTable, Manager, Merge, Note,
+    PartitionStatus, PinId, Placement, Scope, SessionId, Setback, Site, Span, Tenancy, Touched,
+    TxnInfo,
 };
 
 use crate::Metastore;
@@ -118,7 +119,8 @@ impl Request {
         | CloseSession { session }
         | Pin { session, .. }
         | Enlist { session, .. }
-        | Begin { session, .. } = self
+        | Begin { session, .. }
+        | BeginAlone { session, .. } = self
         {
             *session = new;
         }
@@ -134,7 +136,13 @@ impl Request {
 
     /// Whether it comes before new files in a table, or writes the store's own anew.
     pub(crate) fn needs_room(&self) -> bool {
-        matches!(self, Self::AllocateWriteId { .. } | Self::Plan { .. } | Self::Purge { .. })
+        matches!(
+            self,
+            Self::AllocateWriteId { .. }
+                | Self::Plan { .. }
+                | Self::Purge { .. }
+                | Self::CheckRoom {}
+        )
     }
 
     /// Whether a reader needs it, and nothing is lost if its effects are.
@@ -189,7 +197,8 @@ impl Response {
             | Self::Commit(CommitOutcome::CheckKeys(pin)) => {
                 vec![Request::Unpin { pin: *pin }]
             }
-            Self::Begin(Begun { txn, pin }) => {
+            Self::Begin(Begun { txn, pin })
+            | Self::BeginAlone(BegunAlone { begun: Begun { txn, pin }, .. }) => {
                 vec![Request::Abort { txn: *txn, touched: None }, Request::Unpin { pin: *pin }]
             }
             Self::Claim(Some(Job { begun: Begun { txn, pin }, .. })) => {
@@ -250,6 +259,7 @@ operations! {
     Enlist => enlist(session: SessionId, txn: TxnId) -> PinId;
 
     Begin => begin(session: SessionId, scope: Scope) -> Begun;
+    BeginAlone => begin_alone(session: SessionId, scope: Scope, table: TableId, kind: LockKind) -> BegunAlone;
     Refresh => refresh(txn: TxnId) -> ();
     Lock => lock(txn: TxnId, lock: Lock, wait: Duration) -> ();
     AllocateWriteId => allocate_write_id(txn: TxnId, table: TableId) -> WriteId;
@@ -273,6 +283,8 @@ operations! {
     NextGarbage => next_garbage(session: SessionId, tables: RangeInclusive<TableId>, retention: Option<Millis>) -> Option<Garbage>;
     Garbage => garbage(table: TableId, retention: Option<Millis>) -> Garbage;
     Cleaned => cleaned(session: SessionId, garbage: Garbage, outcome: Cleaned) -> ();
+    HastenRedo => hasten_redo(only: Option<TableId>, cut: Option<Seq>) -> (Seq, Vec<TableId>);
+    CheckRoom => check_room() -> ();
     Holders => holders(table: TableId) -> BTreeMap<Holder, usize>;
     Purge => purge(table: TableId) -> bool;
 

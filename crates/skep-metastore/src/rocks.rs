@@ -15,7 +15,10 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
-use rocksdb::{DB, DBCompressionType, DBRecoveryMode, LogLevel, Options, ReadOptions, WriteBatch};
+use rocksdb::{
+    BlockBasedOptions, DB, DBCompressionType, DBRecoveryMode, LogLevel, Options, ReadOptions,
+    WriteBatch,
+};
 use skep_core::{Kv, KvBatch, Result, bail, error};
 
 use crate::anchor::Anchor;
@@ -50,6 +53,10 @@ fn options() -> Options {
     options.set_track_and_verify_wals_in_manifest(true);
     // Any build of RocksDB can then open the files, whatever codecs it was built with.
     options.set_compression_type(DBCompressionType::None);
+    // An upgrade of RocksDB must not change the format by itself.
+    let mut tables = BlockBasedOptions::default();
+    tables.set_format_version(5);
+    options.set_block_based_table_factory(&tables);
     options.set_write_buffer_size(BUFFER);
     options.set_max_open_files(128);
     options.set_log_level(LogLevel::Warn);

@@ -15,6 +15,7 @@ use crate::Request;
 use crate::crowd::{Crowd, Guest};
 use crate::home::{Card, Held, Home, Presence};
 use crate::host::Host;
+use crate::near::Near;
 use crate::os::{self, FileCatcher, Private};
 use crate::wire::{self, Letter, MAX_GREETING, MAX_MESSAGE, PING, WELCOME};
 
@@ -60,6 +61,7 @@ impl Owner {
         let mut owner =
             Self { host, is_closing: Arc::default(), listener, threads: Vec::new(), _lock: lock };
 
+        Near::announce(card, &owner.host, &owner.is_closing);
         let (host, is_closing) = (owner.host.clone(), owner.is_closing.clone());
         let reaper = spawn("skep-reaper", move || {
             thread::park();

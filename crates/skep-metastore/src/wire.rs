@@ -21,7 +21,7 @@ use crate::os;
 use crate::protocol::OPERATIONS;
 
 /// Raise it when a type within a request or a response changes. The list of operations counts by itself.
-const REVISION: u32 = 8;
+const REVISION: u32 = 9;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The most bytes in a greeting.
 pub const MAX_GREETING: u32 = 1024;
@@ -38,7 +38,7 @@ static PROTOCOL: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// A request as it is sent.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Letter<R> {
     /// Which one it is.
     pub call: Call,

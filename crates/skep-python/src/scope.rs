@@ -65,7 +65,7 @@ pub(crate) fn connect(py: Python<'_>, path: PathBuf, given: ConnectOptions) -> P
             .fold(options, |it, (key, value)| it.storage_option(key, value));
         if let Some(limit) = &given.memory_limit {
             // Checked before a warehouse is created for it.
-            Session::open(&path, options.clone())?.set_memory_limit(limit)?;
+            Session::connect(&path, options.clone())?.set_memory_limit(limit)?;
         }
         let warehouse = options.connect(path)?;
         let mut session = Session::new(&warehouse)?;
@@ -191,8 +191,8 @@ impl Scope {
         call(py, || {
             Ok(match self.0.get()?.run(split(statement)?)? {
                 Output::Rows(rows) => (Rows::new(rows.schema(), rows), None),
-                Output::Changed(result) => (Rows::none(), Some(written(result))),
-                Output::Done => (Rows::none(), None),
+                Output::Written(result) => (Rows::none(), Some(written(result))),
+                _ => (Rows::none(), None),
             })
         })
     }
@@ -279,8 +279,12 @@ impl Scope {
         call(py, || self.0.get()?.warehouse.databases())
     }
 
-    fn tables(&self, py: Python<'_>, database: &str) -> PyResult<Vec<String>> {
-        call(py, || self.0.get()?.warehouse.tables(database))
+    fn tables(&self, py: Python<'_>, database: Option<String>) -> PyResult<Vec<String>> {
+        call(py, || {
+            let state = self.0.get()?;
+            let in_use = || format!("`{}`", state.session.lock().database().replace('`', "``"));
+            state.warehouse.tables(&database.unwrap_or_else(in_use))
+        })
     }
 
     fn maintain(&self, py: Python<'_>) -> PyResult<()> {

@@ -73,10 +73,9 @@ impl Table {
     fn describe(&self, py: Python<'_>) -> PyResult<Description> {
         call(py, || {
             let table = self.table()?;
-            let is_delta = internals::definition(table)?.is_delta;
             Ok(Description {
                 name: table.name()?,
-                format: if is_delta {
+                format: if table.is_delta()? {
                     "delta".into()
                 } else {
                     table.format()?.to_string().to_lowercase()
@@ -191,7 +190,12 @@ impl Table {
             for (column, value) in values {
                 assignments = expressions.assign(assignments, &column, &value.sql)?;
             }
-            self.table()?.update(assignments, self.filter(condition)?).map(written)
+            Ok(written(match condition {
+                Some(condition) => {
+                    self.table()?.update(assignments, expressions.filter(&condition.sql)?)?
+                }
+                None => self.table()?.update(assignments, filter::all())?,
+            }))
         })
     }
 

@@ -12,35 +12,42 @@ use arrow::array::RecordBatch;
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use skep_core::{Result, error, interrupt};
 
-use crate::{BatchIter, Opening, ScanPlan, Split, SplitContext, open_ahead};
+use crate::{BatchIter, Opening, ScanPlan, SplitContext, open_ahead};
 
 /// Enough for a whole row group of ours, so that a thread that is ahead need not stop.
 const BATCHES_AHEAD: usize = 18;
 /// Below this, starting threads costs more than it saves.
-const MIN_PARALLEL_ROWS: usize = 32 * 1024;
+const MIN_PARALLEL_ROWS: usize = 16 * 1024;
 
 /// The batches of a scan. It ends after its first error.
 pub struct Batches(BatchIter);
 
 impl Batches {
-    /// Starts reading on up to `threads` threads. With one, all work happens in `next`.
+    /// Reads on up to `threads` threads. With one, all work happens in `next`.
     pub fn new(plan: ScanPlan, threads: usize) -> Self {
-        let threads = threads.min(plan.splits.len());
-        let rows: usize = plan.splits.iter().map(Split::stored_rows).sum();
-        let ScanPlan { splits, context, .. } = plan;
-        let splits = open_ahead(splits.into_iter(), context.clone(), 1);
-        if threads > 1
-            && rows >= MIN_PARALLEL_ROWS
-            && let Some(pool) = Pool::start(&context, threads)
-        {
-            return Self(Box::new(Parallel {
-                in_flight: VecDeque::new(),
-                waiting: Box::new(splits),
-                pool,
-            }));
-        }
-        Self(Box::new(splits.flat_map(move |split| batches_of(split, &context))))
+        Self(Box::new(std::iter::once_with(move || start(plan, threads)).flatten()))
     }
+}
+
+fn start(ScanPlan { splits, context, .. }: ScanPlan, threads: usize) -> BatchIter {
+    let (threads, judge) = (threads.min(splits.len()), context.clone());
+    let mut splits = splits.into_iter().filter(move |split| !split.is_ruled_out(&judge));
+    // What other threads could take on is all but the largest split.
+    let (mut first, mut rows, mut largest) = (Vec::new(), 0, 0);
+    while threads > 1
+        && rows - largest < MIN_PARALLEL_ROWS
+        && let Some(split) = splits.next()
+    {
+        (rows, largest) = (rows + split.stored_rows(), largest.max(split.stored_rows()));
+        first.push(split);
+    }
+    let splits = open_ahead(first.into_iter().chain(splits), context.clone(), 1);
+    if rows - largest >= MIN_PARALLEL_ROWS
+        && let Some(pool) = Pool::start(&context, threads)
+    {
+        return Box::new(Parallel { in_flight: VecDeque::new(), waiting: Box::new(splits), pool });
+    }
+    Box::new(splits.flat_map(move |split| batches_of(split, &context)))
 }
 
 impl Iterator for Batches {

@@ -14,16 +14,26 @@ use skep_core::{
 use skep_layout::TableDir;
 use skep_storage::map_requests;
 
+use crate::Cache;
 use crate::decoder::Decoder;
 use crate::stored_file::StoredFile;
 
 const OPENED_AT_ONCE_IN_S3: usize = 16;
+/// Bitmaps are united all at once, but not so late that they take much more memory than their union.
+const MOST_APART: usize = 128;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct DeleteFile {
+    pub(crate) file: StoredFile,
+    /// Whether each of its events is valid for the snapshot, so that its bitmaps serve other scans too.
+    pub(crate) counts_whole: bool,
+}
 
 /// The delete files that a snapshot reads in one partition, loaded once for all its splits. The threads
 /// that need them share the loading, a chunk at a time.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Deletes {
-    files: Vec<StoredFile>,
+    files: Vec<DeleteFile>,
     #[serde(skip)]
     progress: Mutex<Progress>,
     /// Read-locked by each thread while it loads.
@@ -40,32 +50,34 @@ struct Progress {
     chunks_left: Vec<(usize, Arc<dyn Decoder>, usize)>,
     /// Threads that have begun and not handed in their rows.
     unfinished: usize,
-    rows: RowSet,
+    rows: Vec<Arc<RowSet>>,
     error: Option<Error>,
 }
 
 impl Deletes {
-    pub(crate) fn new(files: Vec<StoredFile>) -> Self {
+    pub(crate) fn new(files: Vec<DeleteFile>) -> Self {
         let (progress, loading, loaded) = Default::default();
         Self { files, progress, loading, loaded }
     }
 
     pub(crate) fn has_files_of(&self, other: &Self) -> bool {
-        self.files.iter().map(StoredFile::path).eq(other.files.iter().map(StoredFile::path))
+        self.files.iter().map(|it| it.file.path()).eq(other.files.iter().map(|it| it.file.path()))
     }
 
     /// The rows that a valid write deleted.
     pub(crate) fn rows(
         &self,
         storage: &dyn Storage,
+        cache: &Cache,
         write_ids: &ValidWriteIdList,
     ) -> Result<&RowSet> {
         if self.loaded.get().is_none() {
             let _loading = self.loading.read();
             self.progress.lock().unfinished += 1;
-            let (share, mut progress) = (self.load_share(storage, write_ids), self.progress.lock());
+            let (share, mut progress) =
+                (self.load_share(storage, cache, write_ids), self.progress.lock());
             match share {
-                Ok(rows) => progress.rows.merge(rows),
+                Ok(rows) => progress.rows.extend(rows),
                 Err(error) => progress.error = Some(error),
             }
             progress.unfinished -= 1;
@@ -75,39 +87,66 @@ impl Deletes {
             match progress.error.take() {
                 Some(error) => Err(error),
                 None if progress.unfinished > 0 => Err(error!(Invalid, "a scan's thread panicked")),
-                None => Ok(std::mem::take(&mut progress.rows)),
+                None => {
+                    Ok(RowSet::union(std::mem::take(&mut progress.rows).iter().map(|it| &**it)))
+                }
             }
         };
         self.loaded.get_or_init(gather).as_ref().map_err(Clone::clone)
     }
 
-    fn load_share(&self, storage: &dyn Storage, write_ids: &ValidWriteIdList) -> Result<RowSet> {
-        let (mut rows, mut last) = (RowSetBuilder::default(), None);
-        while let Some((file, decoder, chunk)) = self.next_chunk(storage)? {
-            let visit = |id, deleter| {
-                if last.is_none_or(|(known, _)| known != deleter) {
-                    last = Some((deleter, write_ids.is_valid(deleter)));
-                }
-                if last == Some((deleter, true)) {
-                    rows.push(id);
-                }
+    fn load_share(
+        &self,
+        storage: &dyn Storage,
+        cache: &Cache,
+        write_ids: &ValidWriteIdList,
+    ) -> Result<Vec<Arc<RowSet>>> {
+        let mut share = Vec::new();
+        while let Some((DeleteFile { file, counts_whole }, decoder, chunk)) =
+            self.next_chunk(storage, cache)?
+        {
+            let load = || {
+                let (mut rows, mut last) = (RowSetBuilder::default(), None);
+                let visit = |id, deleter| {
+                    if last.is_none_or(|(known, _)| known != deleter) {
+                        last = Some((deleter, *counts_whole || write_ids.is_valid(deleter)));
+                    }
+                    if last == Some((deleter, true)) {
+                        rows.push(id);
+                    }
+                };
+                for_each_event(file, &*decoder, chunk, visit).map_err(|error| file.blame(error))?;
+                let rows = rows.finish();
+                let bytes = rows.bytes();
+                Ok((rows, bytes))
             };
-            for_each_event(file, &*decoder, chunk, visit).map_err(|error| file.blame(error))?;
+            share.push(if *counts_whole {
+                file.cached(cache, chunk, load)?
+            } else {
+                Arc::new(load()?.0)
+            });
+            if share.len() == MOST_APART {
+                share = vec![Arc::new(RowSet::union(share.iter().map(|it| &**it)))];
+            }
         }
-        Ok(rows.finish())
+        Ok(share)
     }
 
-    fn next_chunk(&self, storage: &dyn Storage) -> Result<Option<Work<'_>>> {
+    fn next_chunk(&self, storage: &dyn Storage, cache: &Cache) -> Result<Option<Work<'_>>> {
         let mut progress = self.progress.lock();
         loop {
             if let Some((file, decoder, chunk)) = progress.chunks_left.pop() {
                 return Ok(Some((&self.files[file], decoder, chunk)));
             }
             let first = progress.files_opened;
-            let Some(path) = self.files.get(first).map(StoredFile::path) else { return Ok(None) };
+            let Some(path) = self.files.get(first).map(|it| it.file.path()) else {
+                return Ok(None);
+            };
             let at_once = if is_s3(path) { OPENED_AT_ONCE_IN_S3 } else { 1 };
             progress.files_opened = self.files.len().min(first + at_once);
-            let open = |file: &StoredFile| file.open(storage).map_err(|error| file.blame(error));
+            let open = |DeleteFile { file, .. }: &DeleteFile| {
+                file.open_with(storage, cache).map_err(|error| file.blame(error))
+            };
             let decoders = map_requests(path, &self.files[first..progress.files_opened], open)?;
             for (index, decoder) in
                 decoders.into_iter().map(Arc::<dyn Decoder>::from).enumerate().rev()
@@ -121,7 +160,7 @@ impl Deletes {
     }
 }
 
-type Work<'a> = (&'a StoredFile, Arc<dyn Decoder>, usize);
+type Work<'a> = (&'a DeleteFile, Arc<dyn Decoder>, usize);
 
 impl fmt::Debug for Deletes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -49,6 +49,9 @@ pub(crate) struct FileScan {
     pub(crate) places: Option<Places>,
     #[serde(skip)]
     pub(crate) decoder: OnceLock<Result<Box<dyn Decoder>>>,
+    /// For each chunk, whether the filter may match in it.
+    #[serde(skip)]
+    pub(crate) verdicts: OnceLock<Result<Vec<bool>>>,
 }
 
 impl FileScan {
@@ -73,6 +76,7 @@ impl FileScan {
             check_write_ids: false,
             places: None,
             decoder: OnceLock::new(),
+            verdicts: OnceLock::new(),
         }
     }
 

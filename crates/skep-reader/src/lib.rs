@@ -20,6 +20,7 @@
 pub mod adopt;
 mod ahead;
 mod batches;
+mod cache;
 mod decoder;
 mod deletes;
 mod feed;
@@ -32,6 +33,7 @@ pub mod plain;
 mod plan;
 mod positions;
 mod projection;
+mod prune;
 mod sift;
 mod split;
 mod stored_file;
@@ -39,10 +41,11 @@ mod widen;
 
 pub use ahead::{Opening, open_ahead};
 pub use batches::Batches;
+pub use cache::Cache;
 pub use deletes::read_delete_events;
 pub use feed::{Feed, Stamp};
 pub use logged::{LoggedFile, plan_logged_scan, survey_logged};
-pub use plan::{ScanPlan, ScanRequest, partitions_ruled_out, plan_scan};
+pub use plan::{ScanPlan, ScanRequest, partitions_named, partitions_ruled_out, plan_scan};
 pub use positions::positions_of;
 pub use split::{BatchIter, Split, SplitContext};
 pub use widen::widen;

@@ -69,7 +69,7 @@ pub fn plan_logged_scan(
         let chunks = Chunk::all_of(scan, &chunk_rows).filter(|chunk| chunk.rows > 0);
         splits.extend(chunks.map(Split::of_chunk));
     }
-    let context = SplitContext { storage, filter: request.filter.clone() };
+    let context = SplitContext::new(storage, request.filter.clone());
     Ok(ScanPlan { schema: projection.schema(), splits, context })
 }
 

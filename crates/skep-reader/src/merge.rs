@@ -104,7 +104,7 @@ fn load(chunk: &Chunk, storage: &dyn Storage) -> Result<(Vec<Event>, ColumnReade
     let mut ids = RowIdRuns::default();
     ids.extend(events.iter().map(|event| event.id));
     // A table that lived on under Hive 3 has delete deltas as well.
-    let deleted = partition.deletes.rows(storage, &partition.write_ids)?;
+    let deleted = partition.deletes.rows(storage, &Default::default(), &partition.write_ids)?;
     let survivors = chunk.shown(deleted.survivors(&ids));
     let keep = BooleanBuffer::collect_bool(events.len(), |row| {
         (!chunk.file.check_write_ids || partition.write_ids.is_valid(events[row].writer))

@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock};
 use arrow::datatypes::SchemaRef;
 use skep_core::{
     AdoptedFile, Column, ColumnBounds, DirEntry, DirKind, FileEntry, PartitionPath, Result,
-    TableDef, TableSnapshot,
+    TableDef, TableSnapshot, Type, join,
 };
-use skep_layout::{TableDir, bounds, select};
+use skep_layout::{TableDir, bounds, partition, select};
 
-use crate::deletes::Deletes;
+use crate::deletes::{DeleteFile, Deletes};
 use crate::file_scan::{FileScan, PartitionScan, Places};
 use crate::filter::{ColumnRange, Filter, and};
 use crate::merge::EventMerge;
@@ -18,6 +18,8 @@ use crate::projection::Projection;
 use crate::split::Chunk;
 use crate::stored_file::StoredFile;
 use crate::{Split, SplitContext};
+
+const MOST_NAMED: usize = 4096;
 
 /// What to read of a table.
 #[derive(Clone, Default)]
@@ -41,6 +43,7 @@ impl ScanRequest {
 }
 
 /// A scan that has been planned but has read nothing.
+#[derive(Clone)]
 pub struct ScanPlan {
     /// The schema of every batch.
     pub schema: SchemaRef,
@@ -67,6 +70,27 @@ pub fn partitions_ruled_out(
         .collect())
 }
 
+/// All the partitions that could hold a match, if the filter gives a few values for each partition column.
+/// That spares a scan the look at each of a table's partitions.
+pub fn partitions_named(
+    table: &TableDef,
+    request: &ScanRequest,
+) -> Option<BTreeSet<PartitionPath>> {
+    let filter = request.filter.as_ref().filter(|_| !table.partition_by.is_empty())?;
+    let mut paths = BTreeSet::from([PartitionPath::new()]);
+    for column in table.partition_columns() {
+        let values = filter.only_values(column).filter(|values| {
+            !matches!(column.ty, Type::Char(_))
+                && values.data_type() == column.field().data_type()
+                && values.len() * paths.len() <= MOST_NAMED
+        })?;
+        let names = (0..values.len()).map(|row| partition::name_of(column, &values, row).ok());
+        let names: BTreeSet<_> = names.collect::<Option<_>>()?;
+        paths = paths.iter().flat_map(|path| names.iter().map(|name| join(path, name))).collect();
+    }
+    Some(paths)
+}
+
 struct DataFile<'a> {
     partition: Arc<PartitionScan>,
     dir: &'a DirEntry,
@@ -89,9 +113,10 @@ pub fn plan_scan(
             selection.to_read().flat_map(|dir| dir.files.iter().map(move |entry| (&**dir, entry)));
         let (deletes, inserts): (Vec<_>, Vec<_>) =
             entries.partition(|(dir, _)| dir.name.kind == DirKind::DeleteDelta);
-        let deletes = deletes
-            .into_iter()
-            .map(|(dir, entry)| StoredFile::new(table, table_dir, &partition.path, dir, entry));
+        let deletes = deletes.into_iter().map(|(dir, entry)| DeleteFile {
+            file: StoredFile::new(table, table_dir, &partition.path, dir, entry),
+            counts_whole: entry.adopted.is_none() && write_ids.is_settled(&dir.name.write_ids()),
+        });
         let partition = Arc::new(PartitionScan {
             path: partition.path.clone(),
             projection: projection.clone(),
@@ -126,6 +151,7 @@ pub fn plan_scan(
             write_ids: ids,
             places: entry.adopted.as_ref().map(|adopted| places_in(adopted, table)),
             decoder: OnceLock::new(),
+            verdicts: OnceLock::new(),
         };
         Vec::from_iter(Chunk::all_of(file, &entry.chunk_rows))
     };
@@ -145,8 +171,7 @@ pub fn plan_scan(
             splits.extend(files.iter().flat_map(chunks_of).map(Split::of_chunk));
         }
     }
-    let context =
-        SplitContext { storage: table_dir.storage().clone(), filter: request.filter.clone() };
+    let context = SplitContext::new(table_dir.storage().clone(), request.filter.clone());
     Ok(ScanPlan { schema: projection.schema(), splits, context })
 }
 

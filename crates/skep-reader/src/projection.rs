@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, UInt64Array, new_null_array,
+    Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, UInt64Array, new_null_array,
 };
-use arrow::compute::filter_record_batch;
+use arrow::compute::{concat, filter_record_batch};
 use arrow::datatypes::{Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use skep_core::{Column, Result, RowIdColumns, TableDef, bail, schema_of};
@@ -85,6 +85,12 @@ impl Projection {
         })
     }
 
+    /// Those of them that the filter sees.
+    pub(crate) fn filtered_data_columns(&self) -> impl Iterator<Item = (&Column, usize)> {
+        let is_filtered = |id| self.filtered.iter().any(|index| self.columns[*index].0.id == id);
+        self.data_columns().filter(move |(column, _)| is_filtered(column.id))
+    }
+
     pub(crate) fn filter_schema(&self) -> SchemaRef {
         schema_of(self.filtered.iter().map(|index| &self.columns[*index].0))
     }
@@ -96,14 +102,7 @@ impl Projection {
         partitions: &[&str],
     ) -> Result<Vec<bool>> {
         let count = partitions.len();
-        let unknown = |column: &Column, _| {
-            let bounds = new_null_array(column.field().data_type(), count);
-            Ok(ColumnRange {
-                min: bounds.clone(),
-                max: bounds,
-                nulls: UInt64Array::new_null(count),
-            })
-        };
+        let unknown = |column: &Column, _| Ok(ColumnRange::all_unknown(column, count));
         self.may_match(filter, partitions, UInt64Array::from_value(1, count), unknown)
     }
 
@@ -143,6 +142,17 @@ impl ColumnRange {
     pub(crate) fn unknown(column: &Column, nulls: Option<u64>) -> Self {
         let unknown = new_null_array(column.field().data_type(), 1);
         Self { min: unknown.clone(), max: unknown, nulls: vec![nulls].into() }
+    }
+
+    pub(crate) fn all_unknown(column: &Column, count: usize) -> Self {
+        let unknown = new_null_array(column.field().data_type(), count);
+        Self { min: unknown.clone(), max: unknown, nulls: UInt64Array::new_null(count) }
+    }
+
+    pub(crate) fn concat(each: &[Self]) -> Result<Self> {
+        let joined = |part: fn(&Self) -> &dyn Array| concat(&Vec::from_iter(each.iter().map(part)));
+        let nulls = each.iter().flat_map(|range| &range.nulls).collect();
+        Ok(Self { min: joined(|range| &range.min)?, max: joined(|range| &range.max)?, nulls })
     }
 }
 

@@ -24,8 +24,24 @@ pub(crate) fn pays(projection: &Projection, filter: &dyn Filter, rows: usize) ->
     rows >= LEAST_ROWS && has_more && !filter.only_prunes()
 }
 
-/// Those of the kept rows that match. The filter sees no others, as it may fail on a deleted value.
+/// Those of the kept rows that match.
 pub(crate) fn matching(
+    chunk: &Chunk,
+    decoder: &dyn Decoder,
+    keep: Option<BooleanBuffer>,
+    filter: &dyn Filter,
+) -> Result<BooleanBuffer> {
+    // It is faster to test a few deleted rows than to leave them out, but their values may be an error.
+    if let Some(keep) = keep.as_ref().filter(|keep| keep.count_set_bits() > keep.len() / 2)
+        && filter.is_pure()
+        && let Ok(matching) = matching_among(chunk, decoder, None, filter)
+    {
+        return Ok(&matching & keep);
+    }
+    matching_among(chunk, decoder, keep, filter)
+}
+
+fn matching_among(
     chunk: &Chunk,
     decoder: &dyn Decoder,
     keep: Option<BooleanBuffer>,

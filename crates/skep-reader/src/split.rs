@@ -6,19 +6,20 @@ use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use serde::{Deserialize, Serialize};
 use skep_core::{
-    Column, Result, RowId, RowIdColumns, RowIdRun, RowIdRuns, Storage, ValidWriteIdList, error,
-    is_s3,
+    Result, RowId, RowIdColumns, RowIdRun, RowIdRuns, Storage, ValidWriteIdList, error, is_s3,
 };
 
 use crate::decoder::Decoder;
 use crate::feed::{Era, FeedSplit, Output};
 use crate::file_scan::{ColumnReader, FileScan};
-use crate::filter::{ColumnRange, Filter};
+use crate::filter::Filter;
 use crate::merge::EventMerge;
 use crate::plain::CsvSplit;
 use crate::projection::Assembler;
-use crate::sift;
 use crate::stored_file::both;
+use crate::{Cache, sift};
+
+const LARGE_CHUNK: usize = 32 * 1024;
 
 /// Batches, decoded as they are asked for.
 pub type BatchIter = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -30,6 +31,15 @@ pub struct SplitContext {
     pub storage: Arc<dyn Storage>,
     /// The filter that the scan was planned with.
     pub filter: Option<Arc<dyn Filter>>,
+    /// What earlier scans have learnt of the files.
+    pub cache: Cache,
+}
+
+impl SplitContext {
+    /// One with no cache.
+    pub fn new(storage: Arc<dyn Storage>, filter: Option<Arc<dyn Filter>>) -> Self {
+        Self { storage, filter, cache: Cache::default() }
+    }
 }
 
 /// A serialisable piece of a scan.
@@ -109,6 +119,15 @@ impl Split {
         chunk.is_some_and(|chunk| is_s3(chunk.file.file.path()))
     }
 
+    /// Whether the footer of a local file with several chunks shows that it has no match. Finding that
+    /// out costs less than handing it to a thread.
+    pub(crate) fn is_ruled_out(&self, context: &SplitContext) -> bool {
+        let Piece::Chunk(chunk) = &self.0 else { return false };
+        (chunk.index > 0 || chunk.rows >= LARGE_CHUNK)
+            && !self.is_in_s3()
+            && chunk.may_match(context) == Ok(false)
+    }
+
     /// Its visible, matching rows, in the order of their ids. No batch is empty.
     pub fn open(&self, context: &SplitContext) -> Result<BatchIter> {
         let batches = match &self.0 {
@@ -149,8 +168,9 @@ impl Chunk {
     /// Of its file, which is opened once for all its chunks.
     pub(crate) fn decoder(&self, context: &SplitContext) -> Result<&dyn Decoder> {
         let blame = |error| self.file.file.blame(error);
-        let decoder =
-            self.file.decoder.get_or_init(|| self.file.file.open(&*context.storage).map_err(blame));
+        let decoder = self.file.decoder.get_or_init(|| {
+            self.file.file.open_with(&*context.storage, &context.cache).map_err(blame)
+        });
         let decoder = decoder.as_deref().map_err(Clone::clone)?;
         if decoder.chunk_rows().get(self.index) != Some(&(self.rows as u64)) {
             let why = error!(
@@ -165,19 +185,27 @@ impl Chunk {
     fn open(&self, context: &SplitContext) -> Result<BatchIter> {
         let blame = |error| self.file.file.blame(error);
         let (partition, decoder) = (&self.file.partition, self.decoder(context)?);
-        if !self.may_match(decoder, context)? {
+        if !self.may_match(context)? {
             return Ok(Box::new(std::iter::empty()));
         }
-        let deleted = partition.deletes.rows(&*context.storage, &partition.write_ids)?;
+        let likely = self.likely_rows(context)?;
+        if likely.as_ref().is_some_and(|likely| likely.count_set_bits() == 0) {
+            return Ok(Box::new(std::iter::empty()));
+        }
+        let deleted =
+            partition.deletes.rows(&*context.storage, &context.cache, &partition.write_ids)?;
         let touched = self.file.may_hold_any(deleted);
         let needs_ids = touched || self.file.check_write_ids || partition.projection.row_ids;
-        let ids =
-            if needs_ids { self.row_ids(decoder).map_err(blame)? } else { RowIdRuns::default() };
+        let ids = if needs_ids {
+            self.cached_row_ids(decoder, &context.cache).map_err(blame)?
+        } else {
+            Arc::default()
+        };
 
         let visible =
             self.file.check_write_ids.then(|| of_valid_writes(&ids, &partition.write_ids));
         let survivors = touched.then(|| deleted.survivors(&ids)).flatten();
-        let keep = self.shown(both(survivors, visible));
+        let keep = self.shown(both(both(survivors, visible), likely));
         let projection = &partition.projection;
         let (keep, wanted, filter) = match &context.filter {
             Some(filter) if sift::pays(projection, &**filter, self.rows) => {
@@ -196,22 +224,15 @@ impl Chunk {
         Ok(Box::new(std::iter::from_fn(move || reader.next_batch().transpose())))
     }
 
-    fn may_match(&self, decoder: &dyn Decoder, context: &SplitContext) -> Result<bool> {
-        let Some(filter) = &context.filter else { return Ok(true) };
-        let (partition, rows) = (&self.file.partition, self.rows as u64);
-        let range_of = |column: &Column, position| match self.file.locate(decoder, column, position)
-        {
-            Some(index) => decoder
-                .range(self.index, index, column)
-                .map_err(|error| self.file.file.blame(error)),
-            None => Ok(ColumnRange::unknown(column, Some(rows))),
+    fn cached_row_ids(&self, decoder: &dyn Decoder, cache: &Cache) -> Result<Arc<RowIdRuns>> {
+        let sized = |ids: RowIdRuns| {
+            let bytes = size_of_val(&ids.0[..]);
+            (ids, bytes)
         };
-        Ok(partition.projection.may_match(
-            filter,
-            &[&partition.path],
-            vec![rows].into(),
-            range_of,
-        )? == [true])
+        match self.file.first_id {
+            Some(_) => self.row_ids(decoder).map(Arc::new),
+            None => self.file.file.cached(cache, self.index, || self.row_ids(decoder).map(sized)),
+        }
     }
 
     pub(crate) fn row_ids(&self, decoder: &dyn Decoder) -> Result<RowIdRuns> {

@@ -1,20 +1,23 @@
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use serde::{Deserialize, Serialize};
 use skep_core::{
     AdoptedEncoding, BlockChecksums, Column, ColumnMapping, DirEntry, DirKind, Error, FileEntry,
-    Format, HiddenRows, ReadFile, Result, Storage, TableDef, TableKind, bail,
+    Format, HiddenRows, ReadFile, Result, Storage, TableDef, TableKind, bail, is_s3,
 };
 use skep_layout::{TableDir, conform_plain, conform_stored};
-use skep_storage::open_checked;
+use skep_storage::{open_checked, open_redo};
 
+use crate::Cache;
 use crate::decoder::{
     Decoder, ForeignParquetDecoder, MappedDecoder, OrcDecoder, ParquetDecoder, PlainDecoder,
-    unmapped,
+    footer_of, unmapped,
 };
 
 /// How a file is encoded.
@@ -45,6 +48,8 @@ impl From<AdoptedEncoding> for Encoding {
 #[derive(Debug, Serialize, Deserialize)]
 enum Extent {
     Committed(BlockChecksums),
+    /// The same, and all of them.
+    Redo(BlockChecksums, Arc<[u8]>),
     /// The same for another program's file, and how many of them count.
     Adopted(BlockChecksums, u64),
     /// Only how many of them count.
@@ -85,7 +90,11 @@ impl StoredFile {
             (Format::Orc, _) => Encoding::PlainOrc,
             _ => Encoding::Parquet,
         };
-        Self { mapping, ..Self::unmasked(path, encoding, Extent::Committed(checksums)) }
+        let extent = match &file.redo {
+            Some(redo) => Extent::Redo(checksums, redo.clone()),
+            None => Extent::Committed(checksums),
+        };
+        Self { mapping, ..Self::unmasked(path, encoding, extent) }
     }
 
     fn unmasked(path: String, encoding: Encoding, extent: Extent) -> Self {
@@ -132,15 +141,39 @@ impl StoredFile {
             None => values.clone(),
         };
         match self.extent {
-            Extent::Committed(_) => conform_stored(values, column),
+            Extent::Committed(_) | Extent::Redo(..) => conform_stored(values, column),
             _ => conform_plain(values, column),
         }
     }
 
     /// Opens the file and reads its footer.
     pub(crate) fn open(&self, storage: &dyn Storage) -> Result<Box<dyn Decoder>> {
+        self.open_with(storage, &Cache::default())
+    }
+
+    /// What `make` gives for a part of the file, with its size. It is kept if the file is one of ours.
+    pub(crate) fn cached<T: Any + Send + Sync>(
+        &self,
+        cache: &Cache,
+        part: usize,
+        make: impl FnOnce() -> Result<(T, usize)>,
+    ) -> Result<Arc<T>> {
+        match &self.extent {
+            Extent::Committed(checksums) | Extent::Redo(checksums, _) => {
+                cache.get_or_make((&self.path, checksums), part, make)
+            }
+            _ => Ok(Arc::new(make()?.0)),
+        }
+    }
+
+    pub(crate) fn open_with(
+        &self,
+        storage: &dyn Storage,
+        cache: &Cache,
+    ) -> Result<Box<dyn Decoder>> {
         let file = match &self.extent {
             Extent::Committed(checksums) => open_checked(storage, &self.path, checksums)?,
+            Extent::Redo(_, redo) => open_redo(&self.path, redo),
             Extent::Adopted(checksums, length) => {
                 let file = open_checked(storage, &self.path, checksums)?;
                 Arc::new(Prefix { file, length: *length })
@@ -149,7 +182,14 @@ impl StoredFile {
             Extent::Whole(size) => open_whole(storage, &self.path, *size)?,
         };
         Ok(match self.encoding {
-            Encoding::Parquet => Box::new(ParquetDecoder::open(file)?),
+            Encoding::Parquet => {
+                let sized = |footer: ArrowReaderMetadata| {
+                    let bytes = footer.metadata().memory_size() + footer.schema().fields().size();
+                    (footer, bytes)
+                };
+                let footer = self.cached(cache, 0, || footer_of(&*file).map(sized))?;
+                Box::new(ParquetDecoder::new(file, (*footer).clone(), !is_s3(&self.path)))
+            }
             Encoding::ForeignParquet => Box::new(ForeignParquetDecoder::open(file)?),
             Encoding::PlainOrc => Box::new(OrcDecoder::open(file, false)?),
             Encoding::OrcEvents => Box::new(OrcDecoder::open(file, true)?),

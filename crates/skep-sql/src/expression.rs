@@ -186,4 +186,12 @@ impl Filter for Condition {
     fn prune(&self, bounds: &Bounds) -> Result<Option<BooleanArray>> {
         self.pruner.as_ref().map_or(Ok(None), |pruner| pruner.prune(bounds))
     }
+
+    fn is_pure(&self) -> bool {
+        true
+    }
+
+    fn only_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.pruner.as_ref()?.only_values(column)
+    }
 }

@@ -1,8 +1,9 @@
-//! What the Python package builds on. It is not part of the public interface, and may change in any
+//! What the program and the Python package build on. It is not part of the public interface, and may change in any
 //! release.
 
 use crate::Session;
 pub use crate::expression::Expressions;
+pub use crate::parser::KEYWORDS;
 
 /// A session in the same database, with no transaction, that shares this one's threads and memory.
 pub fn branch(session: &Session) -> Session {

@@ -46,7 +46,6 @@ mod sql;
 
 pub use control::Control;
 pub use datafusion;
-pub use parser::KEYWORDS;
 pub use provider::catalog;
 pub use rows::{Output, Rows};
 pub use script::Script;

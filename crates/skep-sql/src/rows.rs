@@ -7,11 +7,12 @@ use skep::{Frame, Result, WriteResult, internals};
 
 /// What a statement gives.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Output {
     /// The result of a query, SHOW, DESCRIBE or EXPLAIN.
     Rows(Rows),
     /// What a statement that writes rows did.
-    Changed(WriteResult),
+    Written(WriteResult),
     /// It has nothing to tell.
     Done,
 }

@@ -52,7 +52,7 @@ impl Session {
 
     /// A session on the warehouse at `path`. If there is none, it reads as an empty one until a CREATE
     /// makes it.
-    pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
+    pub fn connect(path: impl AsRef<Path>, options: Options) -> Result<Self> {
         Ok(Self {
             source: Some((internals::absolute(path.as_ref())?, options.clone())),
             own_storage: Some(internals::storage(&options)?),
@@ -96,7 +96,7 @@ impl Session {
     /// Runs one statement in a transaction of the same warehouse that the caller began and will end.
     pub fn sql_in(&mut self, txn: &Transaction, sql: impl Into<Sql>) -> Result<Output> {
         let theirs = internals::within(txn, |txn| Ok(txn.reader().connection().clone()))?;
-        if !Arc::ptr_eq(&theirs, &internals::connection(&self.connect(false)??)?) {
+        if !Arc::ptr_eq(&theirs, &internals::connection(&self.warehouse(false)??)?) {
             bail!(Invalid, "the transaction is of another connection than the session");
         } else if self.in_transaction() {
             bail!(Invalid, "the session has a transaction of its own");
@@ -187,14 +187,14 @@ impl Session {
             Statement::Begin(isolation) => {
                 let options = TransactionOptions::new().isolation(*isolation);
                 self.txn = self
-                    .connect(false)?
+                    .warehouse(false)?
                     .ok()
                     .map(|it| it.transaction_with(options.clone()))
                     .transpose()?;
                 self.begun = Some(options);
             }
             _ => {
-                let warehouse = self.connect(statement.creates())?;
+                let warehouse = self.warehouse(statement.creates())?;
                 let run = Run {
                     connection: match warehouse {
                         Ok(warehouse) => Ok(internals::connection(&warehouse)?),
@@ -217,7 +217,7 @@ impl Session {
     }
 
     /// The warehouse, or the error that says that there is none.
-    fn connect(&mut self, create: bool) -> Result<Result<Warehouse>> {
+    fn warehouse(&mut self, create: bool) -> Result<Result<Warehouse>> {
         if let (None, Some((path, options))) = (&self.warehouse, &self.source) {
             let create = create && internals::threads_and_create(options).1;
             match options.clone().create(create).connect(path) {

@@ -9,14 +9,19 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use skep_core::{
-    BlockChecksums, Error, ErrorKind, ReadFile, Result, Storage, WriteFile, bail, error, interrupt,
+    BlockChecksums, Error, ErrorKind, FileEntry, ReadFile, Result, Storage, WriteFile, bail, error,
+    interrupt,
 };
 
 const BLOCK_SIZE: usize = 64 * 1024;
 
+type Create = Box<dyn FnOnce() -> Result<Box<dyn WriteFile>> + Send>;
+
 /// Writes a new file and works out its checksums on the way.
 pub struct ChecksumWriter {
-    file: Box<dyn WriteFile>,
+    file: Option<Box<dyn WriteFile>>,
+    /// Makes `file` when it is first needed.
+    create: Option<Create>,
     /// The start of the block being filled. Holding it back also batches small writes.
     partial: Vec<u8>,
     checksums: BlockChecksums,
@@ -25,15 +30,31 @@ pub struct ChecksumWriter {
 impl ChecksumWriter {
     /// Creates the file, which must not exist.
     pub fn create(storage: &dyn Storage, path: &str) -> Result<Self> {
+        Ok(Self::new(Some(storage.create(path)?), None))
+    }
+
+    /// One that calls `create` only once it has a block to write, or is finished as a file.
+    pub fn deferred(create: impl FnOnce() -> Result<Box<dyn WriteFile>> + Send + 'static) -> Self {
+        Self::new(None, Some(Box::new(create)))
+    }
+
+    fn new(file: Option<Box<dyn WriteFile>>, create: Option<Create>) -> Self {
         let checksums =
             BlockChecksums { size: 0, block_size: BLOCK_SIZE as u32, blocks: Vec::new() };
-        Ok(Self { file: storage.create(path)?, partial: Vec::new(), checksums })
+        Self { file, create, partial: Vec::new(), checksums }
+    }
+
+    fn count(&mut self, bytes: &[u8]) {
+        self.checksums.blocks.extend(bytes.chunks(BLOCK_SIZE).map(crc32fast::hash));
+        self.checksums.size += bytes.len() as u64;
     }
 
     fn write_blocks(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.checksums.blocks.extend(bytes.chunks(BLOCK_SIZE).map(crc32fast::hash));
-        self.checksums.size += bytes.len() as u64;
-        self.file.write_all(bytes)
+        self.count(bytes);
+        if let Some(create) = self.create.take() {
+            self.file = Some(create()?);
+        }
+        self.file.as_mut().ok_or_else(not_created)?.write_all(bytes)
     }
 
     fn write_partial(&mut self) -> io::Result<()> {
@@ -44,12 +65,27 @@ impl ChecksumWriter {
         Ok(())
     }
 
+    /// Ends a deferred file of up to `room` bytes without creating it, and returns them. Any other is
+    /// [finished](Self::finish).
+    pub fn finish_or_keep(mut self, room: u64) -> Result<(BlockChecksums, Option<Arc<[u8]>>)> {
+        if self.create.is_none() || self.partial.len() as u64 > room {
+            return Ok((self.finish()?, None));
+        }
+        let redo = Arc::from(self.partial.as_slice());
+        self.count(&redo);
+        Ok((self.checksums, Some(redo)))
+    }
+
     /// Makes the file's bytes durable.
     pub fn finish(mut self) -> Result<BlockChecksums> {
         self.write_partial()?;
-        self.file.finish()?;
+        self.file.ok_or_else(not_created)?.finish()?;
         Ok(self.checksums)
     }
+}
+
+fn not_created() -> Error {
+    error!(Io, "a file could not be created")
 }
 
 impl Write for ChecksumWriter {
@@ -81,6 +117,23 @@ pub fn checksums_of(file: &dyn ReadFile) -> Result<BlockChecksums> {
         blocks.extend(piece.chunks(BLOCK_SIZE).map(crc32fast::hash));
     }
     Ok(BlockChecksums { size, block_size: BLOCK_SIZE as u32, blocks })
+}
+
+/// Opens the bytes that a manifest entry stands for: its redo, or else the file at `path`.
+pub fn open_entry(
+    storage: &dyn Storage,
+    path: &str,
+    entry: &FileEntry,
+) -> Result<Arc<dyn ReadFile>> {
+    match &entry.redo {
+        Some(redo) => Ok(open_redo(path, redo)),
+        None => open_checked(storage, path, &entry.checksums),
+    }
+}
+
+/// Reads a file's redo, for which its record's checksum vouches.
+pub fn open_redo(path: &str, redo: &Arc<[u8]>) -> Arc<dyn ReadFile> {
+    Arc::new(SmallFile { bytes: Bytes::from_owner(redo.clone()), path: path.into() })
 }
 
 /// Opens a committed file. It is `Damaged` if it is missing, has another size, or later turns out

@@ -10,7 +10,7 @@ mod options;
 mod s3;
 
 pub use any::AnyStorage;
-pub use checksum::{ChecksumWriter, checksums_of, open_checked};
+pub use checksum::{ChecksumWriter, checksums_of, open_checked, open_entry, open_redo};
 pub use concurrent::map_requests;
 pub use local::{LocalStorage, check_is_local};
 pub use options::StorageOptions;

@@ -44,6 +44,20 @@ pub fn check_is_local(path: &str) -> Result<()> {
     Ok(())
 }
 
+/// One call in place of one for each part of the path. `false` if in doubt.
+#[cfg(target_os = "linux")]
+fn is_resolved(path: &str) -> bool {
+    use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    path.strip_prefix('/').is_some_and(skep_core::is_inner_path)
+        && openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_resolved(_: &str) -> bool {
+    false
+}
+
 impl Storage for LocalStorage {
     fn open(&self, path: &str) -> Result<Arc<dyn ReadFile>> {
         let file = File::open(path).map_err(failed("open", path))?;
@@ -128,6 +142,9 @@ impl Storage for LocalStorage {
 
     fn resolve(&self, path: &str) -> Result<String> {
         check_is_local(path)?;
+        if is_resolved(path) {
+            return Ok(path.into());
+        }
         let unusable = |cause| error!(Invalid, "cannot use the path '{path}': {cause}");
         let mut resolved = PathBuf::new();
         for part in std::path::absolute(path).map_err(unusable)?.components() {

@@ -19,7 +19,7 @@ use crate::state::State;
 use crate::store::Space;
 use crate::table::Table;
 use crate::{
-    AbortedWrites, Compaction, CompactionState, Disposal, Manager, SessionId, Shelf, Site,
+    AbortedWrites, Compaction, CompactionState, Disposal, KnownDir, Manager, SessionId, Shelf, Site,
 };
 
 /// What an unfinished compaction may have written.
@@ -67,6 +67,8 @@ pub struct Garbage {
     pub aborted: Vec<AbortedWrites>,
     /// Unfinished compactions.
     pub leftovers: Vec<Leftovers>,
+    /// Set if the table's redo is due: the other directories that have any, whose files are to be written.
+    pub redo: Option<Vec<KnownDir>>,
 }
 
 impl Garbage {
@@ -107,7 +109,10 @@ impl Manager {
         tables: RangeInclusive<TableId>,
         retention: Option<Millis>,
     ) -> Result<Option<Garbage>> {
-        self.run_synced(|state| {
+        // A receipt must not keep rows that may be erased.
+        let for_receipt =
+            |found: &Option<Garbage>| found.clone().map(|it| Garbage { redo: None, ..it });
+        self.run_synced_with(for_receipt, |state| {
             state.touch(session)?;
             let within =
                 state.tables.range(*tables.start()..).take_while(|(id, _)| tables.contains(id));
@@ -120,7 +125,7 @@ impl Manager {
                     continue;
                 }
                 let garbage = state.garbage_in(id, retention)?;
-                if garbage.disposal.is_some() || garbage.has_dirs() {
+                if garbage.disposal.is_some() || garbage.has_dirs() || garbage.redo.is_some() {
                     let (table, store) = state.table_mut(id)?;
                     table.counters.cleaner = Some(session);
                     table.save_counters(store);
@@ -140,7 +145,7 @@ impl Manager {
     /// Ends a cleaning, and forgets what is gone.
     pub fn cleaned(&self, session: SessionId, garbage: Garbage, outcome: Cleaned) -> Result<()> {
         self.run_and_wake(|state| {
-            let id = garbage.table;
+            let (id, now) = (garbage.table, state.now_or_last_commit());
             state.loaded_table(id)?;
             let (table, store) = state.table_mut(id)?;
             if table.counters.cleaner.take_if(|cleaner| *cleaner == session).is_none() {
@@ -162,6 +167,11 @@ impl Manager {
                 return Ok(());
             }
             table.manifest.forget(store, &garbage.replaced);
+            if let Some(written) = &garbage.redo
+                && garbage.site.location == table.record.site.location
+            {
+                table.drop_redo(store, written, now);
+            }
             garbage
                 .aborted
                 .iter()
@@ -196,6 +206,7 @@ impl State {
             Some(dropped) => dropped.shelf.is_none() || is_due(table.expiry()),
             None => {
                 is_due(table.counters.cleaning_due)
+                    || table.is_redo_due(self.now_or_last_commit())
                     || !table.record.leftovers.is_empty()
                     || table.writes.values().any(|write| write.aborted.is_some())
             }
@@ -257,13 +268,26 @@ impl State {
             Some(((dir.partition.clone(), dir.entry.name), dir.entry.adopted.clone()?))
         });
         let named = replaced.iter().map(|(seq, dir)| (*seq, dir.partition.clone(), dir.entry.name));
+        let replaced = BTreeSet::from_iter(named);
+        let stays = |dir: &&DirRecord| {
+            dir.replaced
+                .is_none_or(|seq| !replaced.contains(&(seq, dir.partition.clone(), dir.entry.name)))
+        };
+        let is_redo_due = match &disposal {
+            Some(Disposal::Trash | Disposal::Release(_)) => table.counters.backlog.is_some(),
+            Some(_) => false,
+            None => table.is_redo_due(now),
+        };
+        let redo = (is_at_site && is_redo_due)
+            .then(|| table.manifest.with_redo().filter(stays).map(KnownDir::of).collect());
         Ok(Garbage {
+            redo,
             table: record.id,
             site: record.site.clone(),
             partitions: table.manifest.partition_count(),
             disposal,
             retention,
-            replaced: named.collect(),
+            replaced,
             adopted: adopted.collect(),
             aborted: aborted.filter(|_| is_at_site).collect(),
             leftovers: leftovers

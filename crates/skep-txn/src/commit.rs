@@ -18,6 +18,7 @@ use skep_core::{
 use crate::manager::Locked;
 use crate::manifest::Moment;
 use crate::state::State;
+use crate::table::Table;
 use crate::transactions::Txn;
 use crate::{
     AppVersion, CommitRecord, Manager, PinId, PortableManifest, Positions, RowCounts, Scope,
@@ -43,9 +44,11 @@ pub struct CommitRequest {
     pub keys_checked: Option<PinId>,
     /// If it is serializable: each table that it read, with the partitions that none of its reads covered.
     pub reads: BTreeMap<TableId, BTreeSet<PartitionPath>>,
+    /// Whether to release its snapshot too if it commits, which saves a request.
+    pub releases_pin: bool,
 }
 
-/// What a transaction did to one table. Its files are already durable.
+/// What a transaction did to one table. Its files are already durable, or have redo.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TableChange {
     /// As in [`CommitRecord`].
@@ -106,6 +109,10 @@ pub struct Committed {
     pub crowded: Vec<CrowdedPartition>,
     /// The tables whose Delta logs have yet to show it.
     pub to_publish: Vec<TableId>,
+    /// Whether the next commit to its tables may have redo, if it comes soon.
+    pub takes_redo: bool,
+    /// Whether its snapshot is released too.
+    pub has_released_pin: bool,
 }
 
 /// A partition with too many directories.
@@ -142,9 +149,21 @@ impl Manager {
         let partitions: BTreeSet<_> = partitions.collect();
         let State { changed, store, .. } = &mut *state;
         partitions.iter().for_each(|partition| changed.mark(store, partition.clone()));
+        // A job ends with its pin, and must outlast its commit.
+        let own =
+            state.txns.get(&txn).filter(|own| request.releases_pin && !state.is_job(own.session));
+        let released = own.map(|own| own.pin);
         let (seq, versions) = state.apply_commit(request, earlier);
+        released.into_iter().for_each(|pin| state.unpin(pin));
         let to_publish = versions.keys().copied().filter(|table| state.has_log(*table)).collect();
-        let committed = Committed { versions, crowded: Vec::new(), to_publish };
+        let takes_redo = versions.keys().flat_map(|id| state.table(*id)).all(Table::takes_redo);
+        let committed = Committed {
+            versions,
+            crowded: Vec::new(),
+            to_publish,
+            takes_redo,
+            has_released_pin: released.is_some(),
+        };
         self.keep_receipt(&mut state, &CommitOutcome::Committed(committed.clone()));
         self.released.notify_all();
         let durable = self.flush(&mut state).and_then(|()| self.sync_to(&mut state, seq));
@@ -317,11 +336,13 @@ impl State {
                 table.manifest.replace(store, partition, &hidden, now.seq, Some(epoch));
             }
             table.manifest.add(store, partition.clone(), dir.clone(), now.seq);
+            table.add_redo(dir.redo_bytes(), now.time);
         }
         if !change.dropped_partitions.is_empty() {
             let epoch = table.epoch(now);
             table.manifest.end_partitions(store, &change.dropped_partitions, now.seq, epoch);
         }
+        table.count_into_stream(now.time);
         if !change.dirs.is_empty() || table.counters.last_write.is_none() {
             table.counters.last_write = Some(now.time);
         }

@@ -11,6 +11,7 @@ use skep_core::{
     TableId, TxnId, WriteId, join,
 };
 
+use crate::manifest::DirRecord;
 use crate::store::{self, Store};
 use crate::table::Table;
 use crate::{Leftovers, Manager, Site};
@@ -31,6 +32,11 @@ pub struct KnownDir {
 }
 
 impl KnownDir {
+    pub(crate) fn of(record: &DirRecord) -> Self {
+        let (partition, entry) = (record.partition.clone(), record.entry.clone());
+        Self { partition, entry, is_replaced: record.replaced.is_some() }
+    }
+
     /// Its path, relative to the table's directory. An adopted one's files may be elsewhere.
     pub fn path(&self) -> String {
         join(&self.partition, &self.entry.name.to_string())
@@ -185,11 +191,7 @@ impl Manager {
 
 impl Table {
     pub(crate) fn known_dirs(&self) -> impl Iterator<Item = KnownDir> {
-        self.manifest.all().map(|record| KnownDir {
-            partition: record.partition.clone(),
-            entry: record.entry.clone(),
-            is_replaced: record.replaced.is_some(),
-        })
+        self.manifest.all().map(KnownDir::of)
     }
 
     pub(crate) fn portable_manifest(&self, table: &Arc<TableDef>) -> PortableManifest {
@@ -205,6 +207,7 @@ impl Table {
     pub(crate) fn adopt(&mut self, store: &mut Store, manifest: &PortableManifest, seq: Seq) {
         for dir in &manifest.dirs {
             self.manifest.add(store, dir.partition.clone(), dir.entry.clone(), seq);
+            self.add_redo(dir.entry.redo_bytes(), 0);
             if manifest.table.is_delta {
                 self.manifest.hold_for_log(store, &dir.partition, dir.entry.name, seq);
             }

@@ -81,6 +81,11 @@ pub struct Lock {
 }
 
 impl Lock {
+    /// Whether its holder has no need of `other`.
+    pub fn covers(&self, other: &Lock) -> bool {
+        self.resource == other.resource && self.kind >= other.kind
+    }
+
     fn excludes(&self, other: &Lock) -> bool {
         use LockKind::*;
         let (weaker, stronger) =
@@ -101,12 +106,7 @@ impl Manager {
     /// Takes a lock, waiting for up to `wait`. A `Conflict` if it cannot be had.
     pub fn lock(&self, txn: TxnId, lock: Lock, wait: Duration) -> Result<()> {
         let mut state = self.enter()?;
-        if state
-            .open_txn(txn)?
-            .locks
-            .iter()
-            .any(|held| held.resource == lock.resource && held.kind >= lock.kind)
-        {
+        if state.open_txn(txn)?.locks.iter().any(|held| held.covers(&lock)) {
             return Ok(());
         }
         state.waiting.push((txn, lock.clone()));
@@ -151,6 +151,18 @@ impl Manager {
 }
 
 impl State {
+    /// Takes a new transaction's first lock if that needs no wait.
+    pub(crate) fn try_lock(&mut self, txn: TxnId, lock: Lock) -> Result<bool> {
+        self.waiting.push((txn, lock));
+        let is_free = self.blockers(txn).is_empty();
+        let wanted = self.waiting.pop().map(|(_, lock)| lock).filter(|_| is_free);
+        self.update_txn(txn, |txn| {
+            txn.locks.extend(wanted);
+            is_free
+        })?;
+        Ok(is_free)
+    }
+
     fn holds_against(&self, holder: TxnId, wanted: &Lock) -> bool {
         self.txns.get(&holder).is_some_and(|txn| txn.locks.iter().any(|held| held.excludes(wanted)))
     }

@@ -10,6 +10,7 @@ use skep_core::{Clock, Error, Kv, Result, Scheduler, Seq, error};
 
 use crate::state::State;
 use crate::store::Store;
+use crate::table::Table;
 use crate::{Call, SessionId};
 
 const PINS_SKIPPED: u64 = 1 << 24;
@@ -37,6 +38,7 @@ impl Manager {
     ) -> Result<Self> {
         let mut state = State::load(Store::new(kv.clone()), clock.now())?;
         state.abandon_reserved_ids();
+        state.tables.values_mut().for_each(Table::hasten_redo);
         // After a failed sync, the record of a pin that a live process holds may have been lost.
         state.counters.pin += PINS_SKIPPED;
         let dead =
@@ -132,13 +134,28 @@ impl Manager {
 
     /// Runs an operation and waits until the sequence number that it returns is durable.
     #[track_caller]
-    pub(crate) fn run_synced<T: Serialize>(
+    pub(crate) fn run_synced<T: Serialize + Clone>(
         &self,
         operation: impl FnOnce(&mut State) -> Result<(T, Seq)>,
     ) -> Result<T> {
+        self.run_synced_with(T::clone, operation)
+    }
+
+    /// The same, where a repeat of the call is to get another answer.
+    #[track_caller]
+    pub(crate) fn run_synced_with<T: Serialize>(
+        &self,
+        for_receipt: impl FnOnce(&T) -> T,
+        operation: impl FnOnce(&mut State) -> Result<(T, Seq)>,
+    ) -> Result<T> {
         let mut state = self.enter()?;
-        let outcome =
-            operation(&mut state).inspect(|(answer, _)| self.keep_receipt(&mut state, answer));
+        let outcome = operation(&mut state);
+        if let Ok((answer, _)) = &outcome
+            && self.call.is_some()
+            && state.store.has_changes()
+        {
+            self.keep_receipt(&mut state, &for_receipt(answer));
+        }
         self.flush(&mut state)?;
         let (value, seq) = outcome?;
         self.sync_to(&mut state, seq).map(|()| value)

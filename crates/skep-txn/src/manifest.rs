@@ -8,6 +8,7 @@
 //! epoch's directories are given up early, the epoch ends there, since its bases have lost their inputs.
 
 mod logged;
+mod redo;
 mod spared;
 
 use std::collections::{BTreeMap, BTreeSet};

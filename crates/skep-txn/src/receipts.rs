@@ -48,12 +48,13 @@ impl Manager {
             .map_err(|why| error!(Damaged, "a receipt in the metastore cannot be read: {why}"))
     }
 
-    /// An idle client's receipt would keep the bounds of files that are long gone, and with them values
-    /// that were erased. No compaction needs them.
+    /// An idle client's receipt would keep the bounds and the redo of files that are long gone, and with
+    /// them values that were erased. A Worker gets its files' entries from its snapshot.
     pub(crate) fn fit_for_receipt(&self, mut status: PartitionStatus) -> PartitionStatus {
         if self.call.is_some() {
             let dirs = status.snapshot.partitions.iter_mut().flat_map(|it| &mut it.dirs);
-            dirs.flat_map(|dir| &mut Arc::make_mut(dir).files).for_each(|it| it.bounds.clear());
+            dirs.flat_map(|dir| &mut Arc::make_mut(dir).files)
+                .for_each(|it| (it.bounds, it.redo) = Default::default());
         }
         status
     }

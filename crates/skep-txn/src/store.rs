@@ -1,4 +1,4 @@
-//! Keys and records. `docs/format.md` lists them.
+//! Keys and records. `docs/format-records.md` lists them.
 //!
 //! A value is a version byte, a postcard body, and a CRC-32 of the key and both. Postcard is not
 //! self-describing: a change to any stored type, other than a new last variant of an enum, needs a

@@ -10,6 +10,7 @@ use skep_core::{Millis, Result, Seq, TableDef, TableId, TxnId, WriteId};
 use crate::dropped::Dropped;
 use crate::manifest::{Epoch, Manifest, Moment};
 use crate::publication::LogMarks;
+use crate::redo::Backlog;
 use crate::state::was_dropped;
 use crate::store::{Space, Store};
 use crate::write_ids::Write;
@@ -61,6 +62,8 @@ pub(crate) struct TableCounters {
     pub(crate) last_read: Option<Millis>,
     /// Set while it has a Delta log, or is to get one.
     pub(crate) log: Option<LogMarks>,
+    /// Set while some of its files may have redo.
+    pub(crate) backlog: Option<Backlog>,
 }
 
 pub(crate) struct Table {
@@ -73,6 +76,7 @@ pub(crate) struct Table {
     pub(crate) reserved_at: Seq,
     /// A committer that is checking its keys, and for which the others wait.
     pub(crate) gate: Option<TxnId>,
+    pub(crate) stream_commits: u32,
 }
 
 impl TableCounters {
@@ -85,6 +89,7 @@ impl TableCounters {
             last_write: None,
             last_read: None,
             log: None,
+            backlog: None,
             versions: 0..0,
             oldest_kept: 0,
             last_commit: 0,
@@ -100,7 +105,15 @@ impl Table {
     pub(crate) fn new(record: TableRecord, counters: TableCounters) -> Self {
         let mut manifest = Manifest::new(record.id);
         manifest.set_cleans_adopted(record.site.cleans_adopted);
-        Self { manifest, record, counters, writes: BTreeMap::new(), reserved_at: 0, gate: None }
+        Self {
+            manifest,
+            record,
+            counters,
+            writes: BTreeMap::new(),
+            reserved_at: 0,
+            gate: None,
+            stream_commits: 0,
+        }
     }
 
     /// The definition that a snapshot at `seq` sees.

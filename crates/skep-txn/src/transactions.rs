@@ -1,13 +1,14 @@
 //! A transaction's beginning and its end.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use skep_core::{Millis, PartitionPath, Result, Seq, TableId, TxnId, bail, error};
+use skep_core::{Millis, PartitionPath, Result, Seq, TableDef, TableId, TxnId, bail, error};
 
 use crate::state::{State, was_dropped};
 use crate::store::{Key, Space};
-use crate::{CompactionId, Lock, Manager, PinId, Scope, SessionId};
+use crate::{CompactionId, Lock, LockKind, Manager, PinId, Resource, Scope, SessionId};
 
 /// For each table, the partitions in which a transaction may have created files.
 pub type Touched = BTreeMap<TableId, BTreeSet<PartitionPath>>;
@@ -19,6 +20,17 @@ pub struct Begun {
     pub txn: TxnId,
     /// Its snapshot, which the caller releases after the transaction and its scans have ended.
     pub pin: PinId,
+}
+
+/// A new transaction for one statement.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BegunAlone {
+    /// The transaction.
+    pub begun: Begun,
+    /// Its table, at its snapshot.
+    pub table: Arc<TableDef>,
+    /// The table's version there, if it has its lock. If not, it is to wait for that and then refresh.
+    pub version: Option<u64>,
 }
 
 /// A transaction that is open, or aborted and not yet cleaned away.
@@ -64,11 +76,27 @@ impl Manager {
     /// Opens a transaction and takes its snapshot.
     pub fn begin(&self, session: SessionId, scope: Scope) -> Result<Begun> {
         self.run_synced(|state| {
+            Ok((state.begin(session, scope, None)?, state.ids_durable_for(session)))
+        })
+    }
+
+    /// Opens a transaction for one statement on `table`, and takes its lock on that if it is free.
+    pub fn begin_alone(
+        &self,
+        session: SessionId,
+        scope: Scope,
+        table: TableId,
+        kind: LockKind,
+    ) -> Result<BegunAlone> {
+        self.run_synced(|state| {
+            let def = state.table(table)?.def_at(state.visible)?.clone();
             let begun = state.begin(session, scope, None)?;
-            // A client on another machine outlives a power cut here, after which an id that was not
-            // reserved durably would be given out again.
-            let is_leased = state.leases.contains_key(&session);
-            Ok((begun, if is_leased { state.txns_reserved_at } else { 0 }))
+            // After a failure here, the caller's own requests will meet it and abort.
+            let lock = Lock { resource: Resource::table(&def), kind };
+            let view = (state.try_lock(begun.txn, lock) == Ok(true))
+                .then(|| state.pinned_view(begun.pin, table));
+            let version = view.and_then(Result::ok).map(|view| view.version);
+            Ok((BegunAlone { begun, table: def, version }, state.ids_durable_for(session)))
         })
     }
 
@@ -134,6 +162,12 @@ impl Manager {
 }
 
 impl State {
+    /// The change for which a new transaction waits. A client on another machine outlives a power cut
+    /// here, after which an id that was not reserved durably would be given out again.
+    fn ids_durable_for(&self, session: SessionId) -> Seq {
+        if self.leases.contains_key(&session) { self.txns_reserved_at } else { 0 }
+    }
+
     pub(crate) fn begin(
         &mut self,
         session: SessionId,

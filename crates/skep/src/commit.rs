@@ -1,24 +1,16 @@
-//! The client's side of a commit, and statements that are transactions of their own.
+//! The client's side of a commit.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
 
-use skep_core::{
-    CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, TableKind, bail, interrupt,
-};
+use skep_core::{CatalogChange, DirKind, ErrorKind, Result, RowIdColumns, TableId, bail};
 use skep_reader::ScanRequest;
-use skep_txn::{CommitOutcome, CommitRequest, Committed, LockKind, Resource, Scope, WriteKind};
+use skep_txn::{CommitOutcome, CommitRequest, Committed, WriteKind};
 
 use crate::Scan;
-use crate::connection::{Connection, Pin};
+use crate::pin::Pin;
 use crate::txn_state::TxnState;
-
-const ATTEMPTS: u32 = 16;
-/// Every so many attempts a lone statement tries to have the table to itself, which ends its conflicts.
-const EXCLUSIVE_EVERY: u32 = 4;
-/// Short, since other writers queue behind it, and an idle transaction may hold the table for long.
-const EXCLUSIVE_WAIT: Duration = Duration::from_millis(500);
 
 impl TxnState {
     /// Commits, or else aborts.
@@ -51,6 +43,8 @@ impl TxnState {
             tables: BTreeMap::new(),
             app: self.app.clone(),
             keys_checked: None,
+            // Unless a scan of it is open.
+            releases_pin: Arc::strong_count(&self.pin) == 1,
             reads: self.pin.reads.get().map(|reads| reads.lock().clone()).unwrap_or_default(),
         };
         for (id, pending) in &mut self.tables {
@@ -70,10 +64,14 @@ impl TxnState {
                 request.tables.insert(*id, Arc::new(std::mem::take(&mut pending.change)));
             }
         }
+        self.connection().redo.owe(self.redo_bytes);
         let mut checked = self.pin.clone();
         loop {
             let newer = match self.connection().metastore.commit(request.clone())? {
-                CommitOutcome::Committed(committed) => return Ok(committed),
+                CommitOutcome::Committed(committed) => {
+                    self.pin.is_released.store(committed.has_released_pin, Relaxed);
+                    return Ok(committed);
+                }
                 CommitOutcome::CheckKeys(pin) => self.connection().adopt_pin(pin),
             };
             let mut guarded = request
@@ -118,60 +116,5 @@ impl TxnState {
             }
         }
         Ok(())
-    }
-}
-
-/// How a statement outside a transaction takes its table.
-#[derive(Clone, Copy)]
-pub struct Alone {
-    /// The lock on the table.
-    pub lock: LockKind,
-    /// Whether it reads other tables too.
-    pub reads_others: bool,
-    /// Whether it can be run again after a conflict, which one that consumes a stream cannot.
-    pub retries: bool,
-}
-
-impl Alone {
-    /// For a change to a table's definition.
-    pub const DDL: Self = Self { lock: LockKind::Exclusive, reads_others: false, retries: false };
-}
-
-impl Connection {
-    /// Runs a statement as a transaction of its own, on a snapshot taken after its lock. Returns its
-    /// result and the table's version.
-    pub fn run_alone<T>(
-        self: &Arc<Self>,
-        table: TableId,
-        alone: Alone,
-        mut statement: impl FnMut(&mut TxnState) -> Result<T>,
-    ) -> Result<(T, u64)> {
-        let mut attempt = 1;
-        loop {
-            let scope = if alone.reads_others { Scope::All } else { Scope::of(table) };
-            let mut txn = TxnState::begin(self, scope, None)?;
-            let def = txn.table(table)?;
-            let resource = Resource::table(&def);
-            let wait = EXCLUSIVE_WAIT.min(self.options.lock_wait);
-            if attempt % EXCLUSIVE_EVERY != 0
-                || txn.lock_within(resource.clone(), LockKind::ExclusiveWrite, wait).is_err()
-            {
-                interrupt::check()?;
-                txn.lock(resource, alone.lock)?;
-            }
-            self.metastore.refresh(txn.id)?;
-            let unchanged = self.metastore.version(Some(txn.pin.id), table)?;
-            let value = statement(&mut txn)?;
-            // An insert's plain files are in place by now, and no failure to commit could undo that.
-            if def.kind == TableKind::Plain && txn.tables.is_empty() && txn.catalog.is_empty() {
-                return Ok((value, unchanged));
-            }
-            let outcome = txn.send_commit();
-            if !(alone.retries && attempt < ATTEMPTS && txn.gives_way(&outcome)) {
-                let versions = txn.conclude(outcome)?.versions;
-                return Ok((value, versions.get(&table).copied().unwrap_or(unchanged)));
-            }
-            attempt += 1;
-        }
     }
 }

@@ -3,23 +3,24 @@
 //! Warehouse and table handles hold a [`Link`], which closing cuts. Transactions and scans hold the
 //! [`Connection`] itself, so that they keep their snapshots, and the warehouse stays open, until they end.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use skep_compactor::{Background, Upkeep};
-use skep_core::{Error, ErrorKind, PartitionPath, Result, TableId, TableSnapshot, error};
-use skep_delta::{ForeignVersion, Publisher};
+use skep_core::{Result, error};
+use skep_delta::Publisher;
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 use skep_metastore::remote::Errand;
-use skep_reader::ScanRequest;
+use skep_reader::Cache;
 use skep_txn::{Committed, PinId, Scope};
 
 use crate::Options;
+use crate::pin::Pin;
 use crate::publishing::Publishing;
+use crate::redo::Redo;
 
 /// A Worker reports no progress while it syncs a file.
 const LEAST_WAIT_FOR_WORKER: Duration = Duration::from_secs(10);
@@ -28,6 +29,7 @@ const LEAST_WAIT_FOR_WORKER: Duration = Duration::from_secs(10);
 pub struct Connection {
     background: Mutex<Option<Background>>,
     owes_share: AtomicBool,
+    pub(crate) redo: Redo,
     pub(crate) publishing: Publishing,
     /// Its compactor.
     pub upkeep: Arc<Upkeep>,
@@ -35,6 +37,7 @@ pub struct Connection {
     pub metastore: Metastore,
     /// Its directory.
     pub dir: WarehouseDir,
+    pub(crate) cache: Cache,
     pub(crate) options: Options,
 }
 
@@ -48,13 +51,24 @@ impl Connection {
         let upkeep =
             Arc::new(Upkeep::new(metastore.clone(), dir.clone(), options.threads, patience));
         let has_background = options.background_compaction && !metastore.is_remote();
-        let background = has_background.then(|| Background::start(&upkeep)).transpose()?;
+        let background =
+            has_background.then(|| Background::start(&upkeep, dir.path())).transpose()?;
         let publisher = Publisher::new(metastore.clone(), dir.clone());
         let publishing = Publishing::new(publisher, background.as_ref(), metastore.is_remote())?;
         let background = Mutex::new(background);
         let owes_share = has_background.into();
-        let connection =
-            Arc::new(Self { background, owes_share, publishing, upkeep, metastore, dir, options });
+        let redo = Redo::new(has_background);
+        let connection = Arc::new(Self {
+            background,
+            owes_share,
+            redo,
+            publishing,
+            upkeep,
+            metastore,
+            dir,
+            cache: Cache::new(),
+            options,
+        });
         Ok(Link(Arc::new(Mutex::new(Some(connection)))))
     }
 
@@ -68,6 +82,7 @@ impl Connection {
             id,
             reads: OnceLock::new(),
             is_of_job: false.into(),
+            is_released: false.into(),
             foreign: Mutex::default(),
         })
     }
@@ -80,6 +95,7 @@ impl Connection {
     }
 
     pub(crate) fn help_after(&self, commit: &Committed) {
+        self.redo.heed(commit);
         self.publishing.owe(&commit.to_publish);
         for crowded in commit.crowded.iter().filter(|_| self.options.background_compaction) {
             self.try_errand(Errand::Relieve(crowded.clone()));
@@ -95,6 +111,7 @@ impl Connection {
         // Joined outside the mutex, so that no committer waits for it.
         let background = self.background.lock().take();
         drop(background);
+        self.redo.stop();
         self.publishing.stop();
     }
 
@@ -107,12 +124,17 @@ impl Connection {
             return Ok(());
         }
         self.stop_background();
-        if !self.owes_share.swap(false, Ordering::Relaxed) {
-            return self.publish_at_close(false);
+        let owes_share = self.owes_share.swap(false, Ordering::Relaxed);
+        if owes_share {
+            self.publish_ahead();
         }
-        self.publish_ahead();
-        let share = self.upkeep.do_share();
-        self.publish_at_close(true).and(share)
+        let share = if owes_share { self.upkeep.do_share() } else { Ok(()) };
+        if self.redo.take_debt()
+            && let Err(error) = self.upkeep.write_redo(None)
+        {
+            log::warn!("some small files are held only by the metastore for now: {error}");
+        }
+        self.publish_at_close(owes_share).and(share)
     }
 }
 
@@ -132,54 +154,5 @@ impl Link {
 
     pub(crate) fn cut(&self) -> Option<Arc<Connection>> {
         self.0.lock().take()
-    }
-}
-
-/// A snapshot that the cleaner honours until this is dropped, or until its job ends.
-pub(crate) struct Pin {
-    pub(crate) connection: Arc<Connection>,
-    pub(crate) id: PinId,
-    /// Set for a serializable transaction: each table read, with the partitions that no read covered.
-    pub(crate) reads: OnceLock<Mutex<BTreeMap<TableId, BTreeSet<PartitionPath>>>>,
-    /// Whether it outlives this process.
-    pub(crate) is_of_job: AtomicBool,
-    /// The version of each other writer's table that has been looked at.
-    pub(crate) foreign: Mutex<BTreeMap<TableId, Arc<ForeignVersion>>>,
-}
-
-impl Pin {
-    /// Fails if it was lost with a lease. What was seen of the files under it then proves nothing.
-    pub(crate) fn check(&self) -> Result<()> {
-        let metastore = &self.connection.metastore;
-        if metastore.is_remote() { metastore.check_pin(self.id) } else { Ok(()) }
-    }
-
-    /// The error of a read, unless the true cause is that the snapshot's files are no longer kept.
-    pub(crate) fn explain(&self, error: Error) -> Error {
-        let is_of_files =
-            matches!(error.kind(), ErrorKind::Damaged | ErrorKind::NotFound | ErrorKind::Io);
-        let lost = is_of_files.then(|| self.connection.metastore.check_pin(self.id).err());
-        lost.flatten().filter(|lost| lost.kind() == ErrorKind::Conflict).unwrap_or(error)
-    }
-
-    /// Notes that the rows that `request` selects have been looked at.
-    pub(crate) fn note_read(&self, snapshot: &TableSnapshot, request: &ScanRequest) -> Result<()> {
-        let Some(reads) = self.reads.get() else { return Ok(()) };
-        let unread = skep_reader::partitions_ruled_out(snapshot, request)?;
-        reads
-            .lock()
-            .entry(snapshot.table.id)
-            .and_modify(|known| *known = &*known & &unread)
-            .or_insert(unread);
-        Ok(())
-    }
-}
-
-impl Drop for Pin {
-    fn drop(&mut self) {
-        if !*self.is_of_job.get_mut() {
-            // This fails only once the metastore has stopped, and then recovery releases it.
-            let _ = self.connection.metastore.unpin(self.id);
-        }
     }
 }

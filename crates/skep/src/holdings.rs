@@ -5,7 +5,8 @@ use std::sync::Arc;
 use skep_core::{ReadFile, Result, TableId};
 use skep_txn::{Image, Scope};
 
-use crate::connection::{Connection, Pin};
+use crate::connection::Connection;
+use crate::pin::Pin;
 
 const PIECE_BYTES: usize = 4 << 20;
 

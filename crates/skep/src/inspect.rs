@@ -111,7 +111,11 @@ impl Connection {
         for known in &inventory.dirs {
             for mut report in judge.parts_of(known, &dir)? {
                 if !dir.storage().exists(&dir.path_of(&report.path))? {
-                    report.why = format!("missing from the disk; {}", report.why);
+                    let absence = match known.entry.redo_bytes() {
+                        0 => "missing from the disk",
+                        _ => "not written yet, but held by its commit record",
+                    };
+                    report.why = format!("{absence}; {}", report.why);
                 }
                 let path = &report.path;
                 let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);

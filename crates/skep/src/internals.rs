@@ -16,9 +16,9 @@ use skep_reader::ScanRequest;
 use skep_reader::hive::HivePlan;
 
 pub use crate::adopt::Plan;
+pub use crate::alone::Alone;
 pub use crate::audit::{Finding, FindingKind};
 pub use crate::backup::Vault;
-pub use crate::commit::Alone;
 pub use crate::connection::Connection;
 pub use crate::ddl::{NewTable, define_plain, warehouse_dir};
 pub use crate::inspect::{DirReport, Inspection};
@@ -51,6 +51,16 @@ pub fn upkeep(warehouse: &Warehouse) -> Result<Arc<Upkeep>> {
 /// Stops the background threads, as if they could not keep up.
 pub fn stop_background(warehouse: &Warehouse) -> Result<()> {
     connection(warehouse).map(|connection| connection.stop_background())
+}
+
+/// Has small files ride in their commit records, at any pace and with no background thread to write them.
+pub fn force_redo(warehouse: &Warehouse) -> Result<()> {
+    connection(warehouse).map(|connection| connection.redo.force())
+}
+
+/// Empties the cache of the table's connection.
+pub fn clear_cache(table: &Table) -> Result<()> {
+    table.connection().map(|connection| connection.cache.clear())
 }
 
 /// The table's id in the metastore.

@@ -28,6 +28,7 @@
 //! Every call blocks, and none needs an async runtime. All handles are `Send` and `Sync`.
 
 mod adopt;
+mod alone;
 mod audit;
 mod backup;
 mod commit;
@@ -45,8 +46,10 @@ mod inspect;
 pub mod internals;
 mod job;
 mod options;
+mod pin;
 mod publishing;
 mod reader;
+mod redo;
 mod scan;
 mod survey;
 mod table;

@@ -9,11 +9,12 @@ use skep_core::{
 };
 use skep_delta::ForeignVersion;
 use skep_layout::select;
-use skep_reader::{Feed, ScanPlan, ScanRequest, plain, plan_scan};
+use skep_reader::{Feed, ScanPlan, ScanRequest, partitions_named, plain};
 use skep_txn::{AsOf, Scope};
 
 use crate::Scan;
-use crate::connection::{Connection, Pin};
+use crate::connection::Connection;
+use crate::pin::Pin;
 use crate::txn_state::{Pending, TxnState};
 
 /// What a transaction had done to a table when the reader was made.
@@ -133,6 +134,25 @@ impl Reader {
 
     /// A transactional table's directories.
     pub fn snapshot(&self, id: TableId) -> Result<TableSnapshot> {
+        self.snapshot_in(id, None)
+    }
+
+    /// The same, perhaps without partitions in which the request can match nothing.
+    pub(crate) fn snapshot_for(
+        &self,
+        table: &TableDef,
+        request: &ScanRequest,
+    ) -> Result<TableSnapshot> {
+        // A serializable transaction has to note the partitions that it does not read.
+        let named = self.pin.reads.get().is_none().then(|| partitions_named(table, request));
+        self.snapshot_in(table.id, named.flatten())
+    }
+
+    fn snapshot_in(
+        &self,
+        id: TableId,
+        only: Option<BTreeSet<PartitionPath>>,
+    ) -> Result<TableSnapshot> {
         let own = self.own.get(&id);
         let mut snapshot = match own {
             Some(OwnWork { def: Some(table), is_new: true, .. }) => TableSnapshot {
@@ -142,11 +162,13 @@ impl Reader {
                 txns: ValidTxnList::ALL_VALID,
                 partitions: Vec::new(),
             },
-            _ => self.connection().metastore.snapshot(self.pin.id, id, None)?,
+            _ => self.connection().metastore.snapshot(self.pin.id, id, only.clone())?,
         };
         let Some(own) = own else { return Ok(snapshot) };
         snapshot.table = own.def.clone().unwrap_or(snapshot.table);
-        for (path, dir) in &own.dirs {
+        for (path, dir) in
+            own.dirs.iter().filter(|(path, _)| only.as_ref().is_none_or(|only| only.contains(path)))
+        {
             let partitions = &mut snapshot.partitions;
             let found = partitions.binary_search_by(|partition| partition.path.cmp(path));
             let place = found.unwrap_or_else(|place| {
@@ -160,7 +182,15 @@ impl Reader {
 
     /// What there is to read of a table. An error if its directory is missing.
     pub fn contents(&self, id: TableId) -> Result<Contents> {
-        let snapshot = self.snapshot(id)?;
+        self.contents_of(self.snapshot(id)?)
+    }
+
+    /// The same, for one request.
+    pub fn contents_for(&self, table: &TableDef, request: &ScanRequest) -> Result<Contents> {
+        self.contents_of(self.snapshot_for(table, request)?)
+    }
+
+    fn contents_of(&self, snapshot: TableSnapshot) -> Result<Contents> {
         let table = &snapshot.table;
         if table.kind == TableKind::View {
             bail!(Invalid, "{} is a view, which only SQL can read", table.name);
@@ -173,10 +203,22 @@ impl Reader {
         })
     }
 
-    pub(crate) fn contents_as_of(&self, id: TableId, as_of: Option<AsOf>) -> Result<Contents> {
+    pub(crate) fn contents_as_of(
+        &self,
+        id: TableId,
+        as_of: Option<AsOf>,
+        request: &ScanRequest,
+    ) -> Result<Contents> {
         match as_of {
             Some(as_of) => Ok(self.past_contents(id, as_of)?.1),
-            None => self.contents(id),
+            None if request.filter.is_none() => self.contents(id),
+            None => match self.own.get(&id).and_then(|own| own.def.as_ref()) {
+                Some(own) => self.contents_for(own, request),
+                None => self.contents_for(
+                    &*self.connection().metastore.table(Some(self.pin.id), id)?,
+                    request,
+                ),
+            },
         }
     }
 
@@ -200,10 +242,7 @@ impl Reader {
     pub fn plan(&self, contents: &Contents, request: &ScanRequest) -> Result<ScanPlan> {
         let warehouse = &self.connection().dir;
         match contents {
-            Contents::Committed(snapshot) => {
-                self.pin.note_read(snapshot, request)?;
-                plan_scan(snapshot, &warehouse.table(&snapshot.table.location), request)
-            }
+            Contents::Committed(snapshot) => self.pin.plan(snapshot, request),
             Contents::Changes(feed) => {
                 self.pin.note_read(&feed.snapshot, &ScanRequest::default())?;
                 feed.plan(

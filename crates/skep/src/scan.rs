@@ -9,13 +9,13 @@ use parking_lot::Mutex;
 use skep_core::{Result, TableSnapshot};
 use skep_hms::Hold;
 use skep_reader::filter::Filter;
-use skep_reader::{Batches, ScanPlan, ScanRequest, plan_scan};
+use skep_reader::{Batches, ScanPlan, ScanRequest};
 use skep_txn::AsOf;
 
 use crate::Table;
-use crate::connection::Pin;
 use crate::history::at_time;
 use crate::options::names;
+use crate::pin::Pin;
 
 /// A scan being set up. Its snapshot is taken by [`read`](Self::read).
 #[must_use]
@@ -59,7 +59,7 @@ impl ScanBuilder {
     /// Starts the scan.
     pub fn read(self) -> Result<Scan> {
         let (reader, id) = (self.table.reader()?, self.table.id);
-        let contents = reader.contents_as_of(id, self.as_of)?;
+        let contents = reader.contents_as_of(id, self.as_of, &self.request)?;
         reader.scan(id, &contents, &self.request)
     }
 
@@ -91,9 +91,7 @@ impl Scan {
         pin: Arc<Pin>,
         request: &ScanRequest,
     ) -> Result<Self> {
-        pin.note_read(snapshot, request)?;
-        let plan =
-            plan_scan(snapshot, &pin.connection.dir.table(&snapshot.table.location), request)?;
+        let plan = pin.plan(snapshot, request)?;
         Ok(Self::new(plan, pin.connection.options.threads, Some(pin)))
     }
 

@@ -40,7 +40,7 @@ impl Table {
         Self { id, binding: Binding::Within(txn) }
     }
 
-    fn connection(&self) -> Result<Arc<Connection>> {
+    pub(crate) fn connection(&self) -> Result<Arc<Connection>> {
         match &self.binding {
             Binding::Alone(link) => link.connection(),
             Binding::Within(txn) => txn.with(|txn| Ok(txn.connection().clone())),
@@ -92,6 +92,11 @@ impl Table {
     /// The format of its files.
     pub fn format(&self) -> Result<Format> {
         Ok(self.def()?.format)
+    }
+
+    /// Whether it has a Delta log, its own or another writer's.
+    pub fn is_delta(&self) -> Result<bool> {
+        Ok(self.def()?.is_delta)
     }
 
     /// The absolute path of its directory.

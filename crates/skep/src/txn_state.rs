@@ -13,7 +13,8 @@ use skep_layout::InsertTask;
 use skep_reader::filter::Filter;
 use skep_txn::{AppVersion, Lock, LockKind, Resource, Scope, TableChange, Touched, WriteKind};
 
-use crate::connection::{Connection, Pin};
+use crate::connection::Connection;
+use crate::pin::Pin;
 
 /// Aborts when dropped, unless it has committed.
 pub struct TxnState {
@@ -24,6 +25,9 @@ pub struct TxnState {
     pub(crate) catalog: Vec<CatalogChange>,
     pub(crate) tables: BTreeMap<TableId, Pending>,
     pub(crate) touched: Touched,
+    pub(crate) redo_bytes: u64,
+    /// A lone statement's table at its snapshot and its lock on that, which it need not ask for again.
+    pub(crate) known: Option<(Arc<TableDef>, Lock)>,
     /// Set while a statement runs, and left set if it may have left files behind.
     pub(crate) is_doomed: bool,
     pub(crate) has_ended: bool,
@@ -67,8 +71,19 @@ impl TxnState {
 
     /// The state of an open transaction, with nothing written.
     pub(crate) fn resume(id: TxnId, pin: Arc<Pin>, app: Option<AppVersion>) -> Self {
-        let (catalog, tables, touched) = Default::default();
-        Self { id, pin, app, catalog, tables, touched, is_doomed: false, has_ended: false }
+        let (catalog, tables, touched, redo_bytes, known) = Default::default();
+        Self {
+            id,
+            pin,
+            app,
+            catalog,
+            tables,
+            touched,
+            redo_bytes,
+            known,
+            is_doomed: false,
+            has_ended: false,
+        }
     }
 
     pub(crate) fn connection(&self) -> &Arc<Connection> {
@@ -89,6 +104,14 @@ impl TxnState {
 
     pub(crate) fn lock(&self, resource: Resource, kind: LockKind) -> Result<()> {
         self.lock_within(resource, kind, self.connection().options.lock_wait)
+    }
+
+    /// As [`lock`](Self::lock), but for a lock that it began with it does not check that it is still open.
+    pub(crate) fn lock_once(&self, lock: Lock) -> Result<()> {
+        match &self.known {
+            Some((_, held)) if held.covers(&lock) => Ok(()),
+            _ => self.lock(lock.resource, lock.kind),
+        }
     }
 
     pub(crate) fn lock_within(
@@ -125,8 +148,9 @@ impl TxnState {
 
     /// A table's definition, as this transaction sees it.
     pub fn table(&self, id: TableId) -> Result<Arc<TableDef>> {
-        match self.tables.get(&id).and_then(|pending| pending.def.clone()) {
-            Some(own) => Ok(own),
+        let known = self.known.as_ref().map(|(def, _)| def).filter(|def| def.id == id);
+        match self.tables.get(&id).and_then(|pending| pending.def.as_ref()).or(known) {
+            Some(def) => Ok(def.clone()),
             None => self.connection().metastore.table(Some(self.pin.id), id),
         }
     }

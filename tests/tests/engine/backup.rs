@@ -31,12 +31,12 @@ impl Vault for SimVault {
     }
 }
 
-fn back_up(wh: &Warehouse) -> Result<skep::Backup> {
+pub(crate) fn back_up(wh: &Warehouse) -> Result<skep::Backup> {
     let connection = internals::connection(wh)?;
     connection.backup("/backup", &SimVault(connection.dir.storage().clone()))
 }
 
-fn open_backup(sim: &Sim) -> Option<Warehouse> {
+pub(crate) fn open_backup(sim: &Sim) -> Option<Warehouse> {
     let (disk, kv) = (sim.machine.process(), Machine::default().process());
     let file = disk.open("/backup/_skep/metastore").ok()?;
     kv.write(postcard::from_bytes(&file.read(0..file.size()).unwrap()).unwrap()).unwrap();

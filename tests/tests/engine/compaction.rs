@@ -124,11 +124,11 @@ fn a_major_compaction_is_due_at_a_tenth_of_the_base_in_new_bytes_or_deleted_rows
     let after = |written: skep::Result<skep::WriteResult>| {
         written.and_then(|_| sim.wh.maintain()).map(|()| sim.dirs()).unwrap()
     };
-    after(table.append(bulky(0..250_000)));
-    assert_eq!(after(table.append(bulky(0..15_000))).len(), 2);
-    assert_eq!(after(table.append(bulky(0..15_000))), ["base_3"]);
-    assert_eq!(after(table.delete(skep::filter::range("id", 100_000..120_000))).len(), 2);
-    assert_eq!(after(table.delete(skep::filter::range("id", 120_000..130_000))), ["base_5"]);
+    after(table.append(bulky(0..300_000)));
+    assert_eq!(after(table.append(bulky(0..18_000))).len(), 2);
+    assert_eq!(after(table.append(bulky(0..18_000))), ["base_3"]);
+    assert_eq!(after(table.delete(skep::filter::range("id", 100_000..124_000))).len(), 2);
+    assert_eq!(after(table.delete(skep::filter::range("id", 124_000..136_000))), ["base_5"]);
 }
 
 #[test]
@@ -295,12 +295,12 @@ fn a_process_that_lives_for_one_statement_does_a_small_share_and_leaves_the_rest
         wh.table("t").unwrap().append(rows).unwrap();
         wh.close().unwrap();
     };
-    (0..2).for_each(|_| one_statement(bulky(0..200_000)));
+    (0..2).for_each(|_| one_statement(bulky(0..300_000)));
     (0..30).for_each(|id| one_statement(rows(&[id])));
     assert!(sim.dirs().len() <= 12, "{:?}", sim.dirs());
     assert_eq!(states(&sim)[0], (Major, CompactionState::Initiated));
     sim.wh.maintain().unwrap();
-    assert_eq!((sim.dirs(), table.count().unwrap()), (vec!["base_32".into()], 400_030));
+    assert_eq!((sim.dirs(), table.count().unwrap()), (vec!["base_32".into()], 600_030));
 }
 
 #[test]

@@ -172,6 +172,7 @@ fn an_insert_whose_id_an_overwrite_has_passed_conflicts_rather_than_vanishing() 
         tables: [(id, Arc::new(change))].into(),
         app: None,
         keys_checked: None,
+        releases_pin: false,
         reads: Default::default(),
     };
     assert_error(metastore.commit(request), ErrorKind::Conflict, "was overwritten");

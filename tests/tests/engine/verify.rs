@@ -131,6 +131,7 @@ fn commit_twice(sim: &Sim, dir: &str) {
             tables,
             app: None,
             keys_checked: None,
+            releases_pin: false,
             reads: Default::default(),
         })
         .unwrap();

@@ -51,8 +51,9 @@ pub(crate) fn run(dir: &Path, story: &str) -> String {
     let write = |wh: &Warehouse, table, ids: &[i64]| {
         wh.write(rows(ids), table, WriteMode::Append, TableOptions::new()).map(drop)
     };
-    let scattered =
-        Vec::from_iter((0..300_000_i64).map(|id| id.wrapping_mul(0x1E37_79B9_7F4A_7C15)));
+    let scattered = Vec::from_iter(
+        (0..300_000_i64).map(|id| id.wrapping_mul(0x1E37_79B9_7F4A_7C15).swap_bytes()),
+    );
     let first = open();
     write(&first, "t", &[1]).and_then(|()| write(&first, "big", &scattered)).unwrap();
     if story == "VACUUM big RETAIN 0 HOURS" {

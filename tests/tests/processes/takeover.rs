@@ -180,6 +180,7 @@ fn a_commit_whose_answer_was_lost_is_looked_up() {
             app,
             keys_checked,
             reads,
+            releases_pin: false,
         })
         .unwrap();
     let third = open();

@@ -1,5 +1,5 @@
 //! The real engine on a simulated disk, log and clock, with many actors and faults, all from a seed.
-//! `docs/design.md` has the method.
+//! `docs/testing.md` has the method.
 #![cfg(test)]
 
 /// Fails the seed. Unlike a panic it prints nothing, since with a sync removed it is hoped for.

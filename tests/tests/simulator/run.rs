@@ -129,8 +129,12 @@ impl Run {
         let options =
             quiet().lock_wait(Duration::from_millis(self.world.dice.pick(&[0, 300, 1000])));
         let wh = internals::connect(Metastore::attach(self.manager.clone()).unwrap(), dir, options);
+        let wh = wh.unwrap();
+        if self.world.dice.percent(50) {
+            internals::force_redo(&wh).unwrap();
+        }
         let names = self.permanent.iter().chain(&self.passing).map(|life| life.name.clone());
-        Client { world: self.world.clone(), wh: wh.unwrap(), names: names.collect() }
+        Client { world: self.world.clone(), wh, names: names.collect() }
     }
 
     pub(crate) fn play(mut self) {

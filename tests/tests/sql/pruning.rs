@@ -74,3 +74,29 @@ fn a_file_that_is_ruled_out_is_not_opened() {
     assert_eq!(db.sorted("SELECT id FROM t WHERE id > 6"), ["7", "8"]);
     db.fails("SELECT id FROM t", skep::ErrorKind::Damaged, "day=2026-10-08");
 }
+
+#[test]
+fn a_plain_copy_keeps_its_order_and_comparisons_in_the_scan_keep_their_rows() {
+    let mut db = Db::of("PARQUET");
+    let numbers = "SELECT value AS id, nullif(value % 10, 3) AS n FROM generate_series(1, 300000)";
+    db.run(format!("CREATE TABLE sorted AS {numbers} ORDER BY id"));
+    db.run("CREATE TABLE copy AS SELECT * FROM sorted");
+    assert_eq!(db.rows("SELECT count(*) FROM copy WHERE ROW__ID.rowid + 1 <> id"), ["0"]);
+    for (low, high, count) in [(2, 4, 60_000), (3, 3, 0), (0, 9, 270_000)] {
+        let filter = format!("n >= {low} AND n <= {high} AND id > 0");
+        assert_eq!(
+            db.rows(format!("SELECT count(*) FROM copy WHERE {filter}")),
+            [count.to_string()]
+        );
+    }
+}
+
+#[test]
+fn is_distinct_from_binds_tighter_than_and() {
+    let mut db = with_four_files("PARQUET");
+    assert_eq!(
+        db.sorted("SELECT id FROM t WHERE note IS DISTINCT FROM 'n1' AND id < 4"),
+        ["2", "3"]
+    );
+    assert_eq!(db.rows("SELECT false IS NOT DISTINCT FROM true AND false"), ["false"]);
+}

@@ -9,14 +9,14 @@ use crate::support::{Ask, Db, NO_ROWS, quiet};
 fn only_a_create_makes_the_warehouse() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("wh");
-    let mut session = Session::open(&path, quiet()).unwrap();
+    let mut session = Session::connect(&path, quiet()).unwrap();
     assert_eq!(session.rows("SELECT 1 + 1"), ["2"]);
     session.fails("SELECT * FROM t", NotFound, "");
     session.fails("INSERT INTO t VALUES (1)", NotFound, "");
     assert!(!path.exists());
     session.run("CREATE TABLE t AS SELECT 1 AS id");
     session.close().unwrap();
-    assert_eq!(Session::open(&path, quiet()).unwrap().rows("SELECT * FROM t"), ["1"]);
+    assert_eq!(Session::connect(&path, quiet()).unwrap().rows("SELECT * FROM t"), ["1"]);
 }
 
 #[test]

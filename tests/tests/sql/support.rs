@@ -103,7 +103,7 @@ impl Db {
 
     /// A session that reaches the metastore over the socket, as another process would.
     pub(crate) fn another_client(&self) -> Session {
-        Session::open(self.scratch().join("wh"), quiet()).unwrap()
+        Session::connect(self.scratch().join("wh"), quiet()).unwrap()
     }
 
     /// The directory that holds the warehouse, `wh`.
@@ -242,8 +242,8 @@ impl Ask for Session {
                     answer.rows.extend(cells(&batch?));
                 }
             }
-            Output::Changed(written) => answer.written = written,
-            Output::Done => {}
+            Output::Written(written) => answer.written = written,
+            _ => {}
         }
         Ok(answer)
     }

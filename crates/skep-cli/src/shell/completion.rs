@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use skep_core::{TableName, fold_case};
-use skep_sql::KEYWORDS;
+use skep_sql::internals::KEYWORDS;
 
 use super::names::Names;
 use crate::table_name::quoted;

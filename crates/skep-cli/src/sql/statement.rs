@@ -24,8 +24,8 @@ pub(crate) fn execute(session: &mut Session, sql: Sql, format: Format) -> Result
     let progress = Progress::of_statement(session.control());
     Ok(match session.sql(sql)? {
         Output::Rows(rows) => Outcome::Printed(print(rows, format, Stdout::after(progress))?),
-        Output::Changed(result) => Outcome::Changed(result),
-        Output::Done => Outcome::Done,
+        Output::Written(result) => Outcome::Changed(result),
+        _ => Outcome::Done,
     })
 }
 

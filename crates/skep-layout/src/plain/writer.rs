@@ -95,7 +95,7 @@ impl PlainFileWriter {
     pub fn finish(mut self) -> Result<u64> {
         match self.sink.ok_or_else(|| failed_earlier(&self.file.path))? {
             Sink::Text(printer) => printer.finish()?.finish()?,
-            Sink::Columns(encoder, _) => drop(encoder.finish()?),
+            Sink::Columns(encoder, _) => drop(encoder.finish()?.finish()?),
         }
         self.file.is_kept = true;
         Ok(self.rows)

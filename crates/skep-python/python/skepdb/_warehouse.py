@@ -193,8 +193,8 @@ class Warehouse(Scope):
         """The names of the databases."""
         return self._native.databases()
 
-    def tables(self, database: str = "default") -> list[str]:
-        """The full names of a database's tables."""
+    def tables(self, database: str | None = None) -> list[str]:
+        """The full names of the tables in a database, or in the one that is in use."""
         return self._native.tables(database)
 
     def maintain(self) -> None:

@@ -19,7 +19,7 @@ use skep_core::{Column, ReadFile, Result, RowIdRuns, bail, error};
 use skep_layout::{from_parquet, stored_ids};
 
 use super::hive_times::HiveTimes;
-use super::{BATCH_ROWS, Decoder, ParquetDecoder, map_leaves};
+use super::{BATCH_ROWS, Decoder, ParquetDecoder, footer_of, map_leaves};
 use crate::BatchIter;
 use crate::filter::ColumnRange;
 
@@ -47,7 +47,8 @@ fn caught_batches(start: impl FnOnce() -> Result<BatchIter>) -> Result<BatchIter
 impl ForeignParquetDecoder {
     pub(crate) fn open(file: Arc<dyn ReadFile>) -> Result<Self> {
         caught(|| {
-            let mut decoder = Self(ParquetDecoder::open(file)?);
+            let footer = footer_of(&*file)?;
+            let mut decoder = Self(ParquetDecoder::new(file, footer, false));
             decoder.check_row_counts()?;
             decoder.retype_int96()?;
             Ok(decoder)

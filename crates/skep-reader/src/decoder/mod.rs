@@ -1,15 +1,18 @@
 //! What differs between a Parquet file and an ORC file while it is read.
 
-mod dictionary;
+mod fetched;
 mod foreign_parquet;
 mod hive_times;
 mod mapped;
 mod orc;
+mod page_index;
+mod pages;
 mod parquet;
 mod plain;
 
 use std::sync::Arc;
 
+use arrow::array::UInt64Array;
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use skep_core::{Column, Result, RowId, RowIdRuns, WriteId};
@@ -17,7 +20,7 @@ use skep_core::{Column, Result, RowId, RowIdRuns, WriteId};
 pub(crate) use self::foreign_parquet::ForeignParquetDecoder;
 pub(crate) use self::mapped::{MappedDecoder, unmapped};
 pub(crate) use self::orc::OrcDecoder;
-pub(crate) use self::parquet::ParquetDecoder;
+pub(crate) use self::parquet::{ParquetDecoder, footer_of};
 pub(crate) use self::plain::PlainDecoder;
 use crate::BatchIter;
 use crate::filter::ColumnRange;
@@ -51,6 +54,22 @@ pub(crate) trait Decoder: Send + Sync {
 
     /// The chunk's bounds for the column that [`locate`](Self::locate) found at `index`.
     fn range(&self, chunk: usize, index: usize, column: &Column) -> Result<ColumnRange>;
+
+    /// The same for every chunk. There must be one.
+    fn ranges(&self, index: usize, column: &Column) -> Result<ColumnRange> {
+        let each = (0..self.chunk_rows().len()).map(|chunk| self.range(chunk, index, column));
+        ColumnRange::concat(&each.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// The rows in each of the chunk's pages and their bounds in these columns, if it knows them and
+    /// the columns have pages of the same rows.
+    fn page_ranges(
+        &self,
+        _chunk: usize,
+        _columns: &[(usize, &Column)],
+    ) -> Result<Option<(UInt64Array, Vec<ColumnRange>)>> {
+        Ok(None)
+    }
 
     /// The kept rows of the columns at `indices`, which ascend, in the file's own types.
     fn read(

@@ -1,57 +1,61 @@
-use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::UInt64Array;
 use arrow::buffer::BooleanBuffer;
-use bytes::{Buf, Bytes};
+use itertools::Itertools;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
     RowSelectionPolicy,
 };
-use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask};
 use parquet::errors::ParquetError;
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, ParquetMetaDataReader, RowGroupMetaData};
-use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::page_index::offset_index::OffsetIndexMetaData;
+use parquet::file::serialized_reader::SerializedPageReader;
 use skep_core::{Column, ReadFile, Result, RowIdRuns, Type, error};
 use skep_layout::{from_parquet, stored_ids};
 
-use super::{BATCH_ROWS, Decoder, dictionary};
+use super::fetched::Fetched;
+use super::pages::{Flat, GroupReader};
+use super::{BATCH_ROWS, Decoder, page_index};
 use crate::BatchIter;
 use crate::filter::ColumnRange;
 
-/// Reads closer together than this become one. They would share a checksum block anyway.
-const MAX_GAP: u64 = 64 * 1024;
+/// A page is unpacked whole, and another writer's may have all the rows of its row group.
+const MOST_UNPACKED: usize = 1 << 23;
+
+type PageIndex = Vec<OffsetIndexMetaData>;
 
 pub(crate) struct ParquetDecoder {
     file: Arc<dyn ReadFile>,
     pub(super) footer: ArrowReaderMetadata,
-    index_by_id: HashMap<u32, usize>,
+    /// Whether it is worth reading single pages, and its index of them can be believed.
+    seeks_pages: bool,
+}
+
+/// Reads a file's footer.
+pub(crate) fn footer_of(file: &dyn ReadFile) -> Result<ArrowReaderMetadata> {
+    let before = |end: u64, len: usize| {
+        end.checked_sub(len as u64)
+            .ok_or_else(|| error!(Damaged, "it is too short for a Parquet file"))
+    };
+    let end = before(file.size(), FOOTER_SIZE)?;
+    let tail = FooterTail::try_from(&file.read(end..file.size())?[..]).map_err(from_parquet)?;
+    let bytes = file.read(before(end, tail.metadata_length())?..end)?;
+    let metadata = ParquetMetaDataReader::decode_metadata(&bytes).map_err(from_parquet)?;
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    ArrowReaderMetadata::try_new(Arc::new(metadata), options).map_err(from_parquet)
 }
 
 impl ParquetDecoder {
-    pub(crate) fn open(file: Arc<dyn ReadFile>) -> Result<Self> {
-        let before = |end: u64, len: usize| {
-            end.checked_sub(len as u64)
-                .ok_or_else(|| error!(Damaged, "it is too short for a Parquet file"))
-        };
-        let end = before(file.size(), FOOTER_SIZE)?;
-        let tail = FooterTail::try_from(&file.read(end..file.size())?[..]).map_err(from_parquet)?;
-        let metadata = ParquetMetaDataReader::decode_metadata(
-            &file.read(before(end, tail.metadata_length())?..end)?,
-        );
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let footer =
-            ArrowReaderMetadata::try_new(Arc::new(metadata.map_err(from_parquet)?), options)
-                .map_err(from_parquet)?;
-        let ids = footer
-            .schema()
-            .fields()
-            .iter()
-            .map(|field| field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok());
-        let index_by_id = ids.enumerate().filter_map(|(index, id)| Some((id?, index))).collect();
-        Ok(Self { file, footer, index_by_id })
+    pub(crate) fn new(
+        file: Arc<dyn ReadFile>,
+        footer: ArrowReaderMetadata,
+        seeks_pages: bool,
+    ) -> Self {
+        Self { file, footer, seeks_pages }
     }
 
     pub(super) fn footer_value(&self, key: &str) -> Option<&str> {
@@ -69,7 +73,10 @@ impl ParquetDecoder {
 
     /// The bounds of a column that is not nested, in the file's own type.
     pub(super) fn stored_range(&self, chunk: usize, index: usize) -> Result<ColumnRange> {
-        let group = [self.row_group(chunk)?];
+        self.stored_ranges(std::slice::from_ref(self.row_group(chunk)?), index)
+    }
+
+    fn stored_ranges(&self, group: &[RowGroupMetaData], index: usize) -> Result<ColumnRange> {
         let read = || -> Result<_, ParquetError> {
             let statistics = StatisticsConverter::try_new(
                 self.footer.schema().field(index).name(),
@@ -87,6 +94,57 @@ impl ParquetDecoder {
         read().map_err(from_parquet)
     }
 
+    /// Parquet leaves NaN out of its bounds, and counts NULLs only in leaves.
+    fn has_bounds(&self, index: usize, column: &Column) -> bool {
+        let stored = self.footer.schema().field(index).data_type();
+        !matches!(column.ty, Type::Float | Type::Double)
+            && !stored.is_nested()
+            && stored == column.field().data_type()
+    }
+
+    /// Where the pages of each of a row group's columns are, if few of them hold a kept row.
+    fn page_index(
+        &self,
+        group: &RowGroupMetaData,
+        keep: &BooleanBuffer,
+    ) -> Result<Option<PageIndex>> {
+        let pages = keep
+            .set_slices()
+            .flat_map(|(start, end)| start / BATCH_ROWS..end.div_ceil(BATCH_ROWS))
+            .dedup();
+        let few = keep.len() / BATCH_ROWS / 4;
+        if !self.seeks_pages || pages.take(few + 1).count() > few {
+            return Ok(None);
+        }
+        Ok(page_index::places(&self.file, self.footer.metadata(), group)?
+            .and_then(|mut groups| groups.pop()))
+    }
+
+    /// The batches of the `parquet` crate's own reader.
+    fn read_by_library(
+        &self,
+        chunk: usize,
+        roots: Vec<usize>,
+        bytes: Fetched,
+        keep: Option<BooleanBuffer>,
+    ) -> Result<BatchIter> {
+        let mut builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, self.footer.clone())
+                .with_row_groups(vec![chunk])
+                .with_projection(ProjectionMask::roots(self.footer.parquet_schema(), roots))
+                .with_batch_size(BATCH_ROWS.min(self.row_group(chunk)?.num_rows().max(1) as usize));
+        if let Some(keep) = keep {
+            // Skipping a few scattered rows costs more than decoding and masking them. But a mask
+            // decodes until a batch is full, which with few rows kept is most of the row group.
+            if keep.count_set_bits() >= keep.len() / 2 {
+                builder = builder.with_row_selection_policy(RowSelectionPolicy::Mask);
+            }
+            builder = builder.with_row_selection(RowSelection::from_boolean_buffer(keep));
+        }
+        let batches = builder.build().map_err(from_parquet)?;
+        Ok(Box::new(batches.map(|batch| batch.map_err(|why| error!(Damaged, "{why}")))))
+    }
+
     pub(super) fn fetch(&self, chunk: usize, columns: &ProjectionMask) -> Result<Fetched> {
         let wanted = self
             .row_group(chunk)?
@@ -94,19 +152,7 @@ impl ParquetDecoder {
             .iter()
             .enumerate()
             .filter(|(leaf, _)| columns.leaf_included(*leaf));
-        let mut ranges: Vec<Range<u64>> = Vec::new();
-        for (_, column) in wanted {
-            let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset()) as u64;
-            let end = start.saturating_add(column.compressed_size() as u64);
-            match ranges.last_mut() {
-                Some(last) if start.checked_sub(last.end).is_some_and(|gap| gap <= MAX_GAP) => {
-                    last.end = end
-                }
-                _ => ranges.push(start..end),
-            }
-        }
-        let parts = ranges.iter().map(|range| range.start).zip(self.file.read_ranges(&ranges)?);
-        Ok(Fetched { size: self.file.size(), parts: parts.collect() })
+        Fetched::of_columns(&*self.file, wanted.map(|(_, column)| column))
     }
 }
 
@@ -116,19 +162,40 @@ impl Decoder for ParquetDecoder {
     }
 
     fn locate(&self, column: &Column, _position: usize) -> Option<usize> {
-        self.index_by_id.get(&column.id).copied()
+        let mut fields = self.footer.parquet_schema().root_schema().get_fields().iter();
+        fields.position(|field| {
+            let info = field.get_basic_info();
+            info.has_id() && u32::try_from(info.id()) == Ok(column.id)
+        })
     }
 
     fn range(&self, chunk: usize, index: usize, column: &Column) -> Result<ColumnRange> {
-        let field = self.footer.schema().field(index);
-        // Parquet leaves NaN out of its bounds, and counts NULLs only in leaves.
-        if matches!(column.ty, Type::Float | Type::Double)
-            || field.data_type().is_nested()
-            || field.data_type() != column.field().data_type()
-        {
-            return Ok(ColumnRange::unknown(column, None));
+        match self.has_bounds(index, column) {
+            true => self.stored_range(chunk, index),
+            false => Ok(ColumnRange::unknown(column, None)),
         }
-        self.stored_range(chunk, index)
+    }
+
+    fn ranges(&self, index: usize, column: &Column) -> Result<ColumnRange> {
+        let groups = self.footer.metadata().row_groups();
+        match self.has_bounds(index, column) {
+            true => self.stored_ranges(groups, index),
+            false => Ok(ColumnRange::all_unknown(column, groups.len())),
+        }
+    }
+
+    fn page_ranges(
+        &self,
+        chunk: usize,
+        columns: &[(usize, &Column)],
+    ) -> Result<Option<(UInt64Array, Vec<ColumnRange>)>> {
+        if !self.seeks_pages
+            || !columns.iter().all(|(index, column)| self.has_bounds(*index, column))
+        {
+            return Ok(None);
+        }
+        let roots = Vec::from_iter(columns.iter().map(|(index, _)| *index));
+        page_index::ranges(&self.file, &self.footer, self.row_group(chunk)?, &roots)
     }
 
     fn read(
@@ -137,28 +204,46 @@ impl Decoder for ParquetDecoder {
         indices: &[usize],
         keep: Option<BooleanBuffer>,
     ) -> Result<BatchIter> {
-        let columns = ProjectionMask::roots(self.footer.parquet_schema(), indices.iter().copied());
-        let keyed = dictionary::asking_for_keys(&self.footer, self.row_group(chunk)?, indices);
-        let has_keys = keyed.is_some();
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            self.fetch(chunk, &columns)?,
-            keyed.unwrap_or_else(|| self.footer.clone()),
-        )
-        .with_row_groups(vec![chunk])
-        .with_projection(columns)
-        .with_batch_size(BATCH_ROWS.min(self.row_group(chunk)?.num_rows().max(1) as usize));
-        if let Some(keep) = keep {
-            // Skipping a few scattered rows costs more than decoding and masking them. But a mask
-            // decodes until a batch is full, which with few rows kept is most of the row group.
-            if keep.count_set_bits() >= keep.len() / 2 {
-                builder = builder.with_row_selection_policy(RowSelectionPolicy::Mask);
+        let (group, schema) = (self.row_group(chunk)?, self.footer.parquet_schema());
+        let (rows, fields) = (group.num_rows() as usize, self.footer.schema().fields());
+        let mut flat = Vec::from_iter(indices.iter().map(|_| None));
+        for (leaf, column) in group.columns().iter().enumerate() {
+            let root = schema.get_column_root_idx(leaf);
+            if let Ok(place) = indices.binary_search(&root)
+                && rows.saturating_mul(place + 1) <= MOST_UNPACKED
+            {
+                flat[place] = Flat::of(&fields[root], column, rows).map(|flat| (flat, leaf));
             }
-            builder = builder.with_row_selection(RowSelection::from_boolean_buffer(keep));
         }
-        Ok(Box::new(builder.build().map_err(from_parquet)?.map(move |batch| {
-            let batch = batch.map_err(|why| error!(Damaged, "{why}"))?;
-            if has_keys { dictionary::spell_out(&batch) } else { Ok(batch) }
-        })))
+        let others = indices.iter().zip(&flat).filter(|(_, flat)| flat.is_none());
+        let others = Vec::from_iter(others.map(|(root, _)| *root));
+        let fetch = |roots: &[usize]| {
+            self.fetch(chunk, &ProjectionMask::roots(schema, roots.iter().copied()))
+        };
+        if others.len() == indices.len() {
+            return self.read_by_library(chunk, others, fetch(indices)?, keep);
+        }
+        let index = keep.as_ref().map(|keep| self.page_index(group, keep)).transpose()?.flatten();
+        let bytes = Arc::new(match index {
+            Some(_) => Fetched::on_demand(self.file.clone()),
+            None => fetch(indices)?,
+        });
+        let start = |(flat, leaf): (Flat, usize)| {
+            let pages = index
+                .as_ref()
+                .and_then(|index| index.get(leaf))
+                .map(|it| it.page_locations().clone());
+            let pages = SerializedPageReader::new(bytes.clone(), group.column(leaf), rows, pages);
+            Ok(flat.start(Box::new(pages.map_err(from_parquet)?)))
+        };
+        let columns =
+            flat.into_iter().map(|flat| flat.map(start).transpose()).collect::<Result<_>>()?;
+        let others = (!others.is_empty()).then(|| {
+            let bytes = if index.is_some() { fetch(&others)? } else { (*bytes).clone() };
+            self.read_by_library(chunk, others, bytes, keep.clone())
+        });
+        let fields = indices.iter().map(|root| fields[*root].clone()).collect();
+        Ok(Box::new(GroupReader::new(fields, columns, others.transpose()?, rows, keep.as_ref())))
     }
 
     fn row_ids(&self, chunk: usize, rows: usize) -> Result<RowIdRuns> {
@@ -177,41 +262,5 @@ impl Decoder for ParquetDecoder {
 
     fn delete_events(&self, chunk: usize) -> Result<BatchIter> {
         self.read(chunk, &Vec::from_iter(0..self.footer.schema().fields().len()), None)
-    }
-}
-
-/// The parts of a file that one row group's columns need, each with its offset.
-pub(super) struct Fetched {
-    size: u64,
-    parts: Vec<(u64, Bytes)>,
-}
-
-impl Fetched {
-    fn bytes_from(&self, start: u64, at_least: usize) -> Result<Bytes, ParquetError> {
-        let found = self.parts.iter().find_map(|(offset, bytes)| {
-            let skipped = usize::try_from(start.checked_sub(*offset)?).ok()?;
-            (skipped.checked_add(at_least)? <= bytes.len()).then(|| bytes.slice(skipped..))
-        });
-        found.ok_or_else(|| {
-            ParquetError::General(format!("the page at byte {start} leaves its column"))
-        })
-    }
-}
-
-impl Length for Fetched {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for Fetched {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(self.bytes_from(start, 1)?.reader())
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        Ok(self.bytes_from(start, length)?.slice(..length))
     }
 }

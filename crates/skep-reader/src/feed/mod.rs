@@ -105,7 +105,7 @@ impl Feed {
                 splits.extend(plan.splits.into_iter().filter_map(|it| it.in_feed(&era, &output)));
             }
         }
-        let context = SplitContext { storage: dir.storage().clone(), filter: None };
+        let context = SplitContext::new(dir.storage().clone(), None);
         Ok(ScanPlan { schema: schema_of(columns), splits, context })
     }
 

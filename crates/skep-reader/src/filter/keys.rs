@@ -9,7 +9,7 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, Rows, SortField};
 use parking_lot::Mutex;
-use skep_core::{Result, bail};
+use skep_core::{Column, Result, bail, fold_case};
 use skep_layout::conform;
 
 use super::sieve::Sieve;
@@ -59,11 +59,20 @@ impl Filter for Keys {
     fn prune(&self, bounds: &Bounds) -> Result<Option<BooleanArray>> {
         self.index_for(bounds.columns.iter().map(|column| &column.min))?.prune(bounds)
     }
+
+    fn is_pure(&self) -> bool {
+        true
+    }
+
+    fn only_values(&self, column: &Column) -> Option<ArrayRef> {
+        conform(self.keys.column(position_of(column, &self.columns())?), column).ok()
+    }
 }
 
 /// Finds rows of a source by their key. Its keys must have the table's own types.
 pub struct KeyIndex {
     names: Vec<String>,
+    keys: Vec<ArrayRef>,
     converter: RowConverter,
     rows: HashMap<Box<[u8]>, usize, RandomState>,
     columns: Vec<SortedColumn>,
@@ -75,6 +84,10 @@ struct SortedColumn {
     converter: RowConverter,
     values: Rows,
     order: Vec<usize>,
+}
+
+fn position_of(column: &Column, names: &[String]) -> Option<usize> {
+    names.iter().position(|name| fold_case(name) == fold_case(&column.name))
 }
 
 fn converter_for(columns: &[ArrayRef]) -> Result<RowConverter> {
@@ -109,7 +122,7 @@ impl KeyIndex {
             Ok(SortedColumn { converter, values, order })
         });
         let columns = columns.collect::<Result<_>>()?;
-        Ok(Self { names, converter, rows, columns, sieve: Sieve::of(keys) })
+        Ok(Self { names, keys: keys.to_vec(), converter, rows, columns, sieve: Sieve::of(keys) })
     }
 
     /// For each row of `keys`, the source row that has its key.
@@ -163,5 +176,13 @@ impl Filter for KeyIndex {
             column.rule_out(bounds.min(index), bounds.max(index), &mut possible)?;
         }
         Ok(Some(possible.into()))
+    }
+
+    fn is_pure(&self) -> bool {
+        true
+    }
+
+    fn only_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.keys.get(position_of(column, &self.names)?).cloned()
     }
 }

@@ -8,7 +8,7 @@ mod value;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt64Array};
-use skep_core::Result;
+use skep_core::{Column, Result};
 
 pub use keys::{KeyIndex, keys};
 pub use ready::{all, and, eq, matching, range};
@@ -29,10 +29,22 @@ pub trait Filter: Send + Sync {
         Ok(None)
     }
 
-    /// Whether its mask lets every row through.
+    /// Whether its caller filters the rows again, so that its mask may let any through.
     #[doc(hidden)]
     fn only_prunes(&self) -> bool {
         false
+    }
+
+    /// Whether no user's code would notice if it were also tried on deleted rows.
+    #[doc(hidden)]
+    fn is_pure(&self) -> bool {
+        false
+    }
+
+    /// Values of which every matching row has one in this column, if it knows them.
+    #[doc(hidden)]
+    fn only_values(&self, _column: &Column) -> Option<ArrayRef> {
+        None
     }
 }
 
@@ -51,6 +63,14 @@ impl<F: Filter + ?Sized> Filter for Arc<F> {
 
     fn only_prunes(&self) -> bool {
         (**self).only_prunes()
+    }
+
+    fn is_pure(&self) -> bool {
+        (**self).is_pure()
+    }
+
+    fn only_values(&self, column: &Column) -> Option<ArrayRef> {
+        (**self).only_values(column)
     }
 }
 

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, Scalar};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp;
 use arrow::compute::{and_kleene, is_not_null};
-use skep_core::Result;
+use skep_core::{Column, Result, fold_case};
 
 use super::value::{coerce, comparable, normalised};
 use super::{Bounds, Filter, Value};
@@ -89,6 +89,18 @@ impl Filter for Range {
         let has_values = cmp::lt(bounds.null_counts(0), bounds.row_counts())?;
         both(Some(has_values), Some(self.overlaps(bounds.min(0), bounds.max(0))?))
     }
+
+    fn is_pure(&self) -> bool {
+        true
+    }
+
+    fn only_values(&self, column: &Column) -> Option<ArrayRef> {
+        let (Bound::Included(low), Bound::Included(high)) = (&self.low, &self.high) else {
+            return None;
+        };
+        let (low, high) = (coerce(low, column).ok()?, coerce(high, column).ok()?);
+        (fold_case(&self.column) == fold_case(&column.name) && low == high.clone()).then_some(high)
+    }
 }
 
 fn both(first: Option<BooleanArray>, second: Option<BooleanArray>) -> Result<Option<BooleanArray>> {
@@ -138,5 +150,13 @@ impl<A: Filter, B: Filter> Filter for And<A, B> {
         let (first, second) = bounds.columns.split_at(self.split);
         let part = |columns: &[_]| Bounds { rows: bounds.rows.clone(), columns: columns.to_vec() };
         both(self.first.prune(&part(first))?, self.second.prune(&part(second))?)
+    }
+
+    fn is_pure(&self) -> bool {
+        self.first.is_pure() && self.second.is_pure()
+    }
+
+    fn only_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.first.only_values(column).or_else(|| self.second.only_values(column))
     }
 }

@@ -131,6 +131,7 @@ impl Footer {
             name: path.rsplit('/').next().unwrap_or(path).into(),
             bucket,
             checksums: BlockChecksums::GIVEN_UP,
+            redo: None,
             chunk_rows: self.chunk_rows.clone(),
             first_id,
             bounds: Vec::new(),

@@ -17,7 +17,7 @@ use super::footer::{Footer, Ids};
 use super::splits::{Chosen, ChosenDir};
 use super::{ListedDir, ListedFile, Unit, list_table};
 use crate::decoder::is_made_up;
-use crate::deletes::Deletes;
+use crate::deletes::{DeleteFile, Deletes};
 use crate::file_scan::{PartitionScan, Places};
 use crate::filter::ColumnRange;
 use crate::projection::Projection;
@@ -92,11 +92,16 @@ fn plan<'a>(
             path: unit.path.clone(),
             projection: projection.clone(),
             write_ids: write_ids.clone(),
-            deletes: Deletes::new(chosen.delete_files().map(Footer::stored_file).collect()),
+            deletes: Deletes::new(
+                chosen
+                    .delete_files()
+                    .map(|it| DeleteFile { file: it.stored_file(), counts_whole: false })
+                    .collect(),
+            ),
         });
         splits.extend(chosen.to_splits(&partition, places)?);
     }
-    let context = SplitContext { storage, filter: request.filter.clone() };
+    let context = SplitContext::new(storage, request.filter.clone());
     Ok(ScanPlan { schema: projection.schema(), splits, context })
 }
 

@@ -221,6 +221,7 @@ impl Planner<'_> {
             write_ids,
             places: self.places.get(shape).cloned(),
             decoder: OnceLock::new(),
+            verdicts: OnceLock::new(),
         }
     }
 }

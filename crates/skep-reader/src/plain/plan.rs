@@ -43,7 +43,7 @@ pub fn plan_plain_scan(
             map_requests(root, &files, of_file)?.into_iter().flatten().collect()
         }
     };
-    let context = SplitContext { storage, filter: request.filter.clone() };
+    let context = SplitContext::new(storage, request.filter.clone());
     Ok(ScanPlan { schema: projection.schema(), splits, context })
 }
 

@@ -65,6 +65,17 @@ impl Dialect for HiveSpark {
         left: &Expr,
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
+        use Keyword::{DISTINCT, FROM, IS, NOT};
+        // sqlparser takes all the rest for the right side, an AND included.
+        type Test = fn(Box<Expr>, Box<Expr>) -> Expr;
+        let tests: [(&[Keyword], Test); 2] = [
+            (&[IS, DISTINCT, FROM], Expr::IsDistinctFrom),
+            (&[IS, NOT, DISTINCT, FROM], Expr::IsNotDistinctFrom),
+        ];
+        if let Some((_, test)) = tests.into_iter().find(|(words, _)| parser.parse_keywords(words)) {
+            let right = parser.parse_subexpr(precedence);
+            return Some(right.map(|right| test(left.clone().into(), right.into())));
+        }
         parser.parse_keyword(Keyword::DIV).then(|| {
             let right = Box::new(parser.parse_subexpr(precedence)?);
             Ok(Expr::BinaryOp {

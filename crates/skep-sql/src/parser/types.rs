@@ -15,7 +15,8 @@ use skep_core::{CHAR_LENGTH_KEY, Result, Type, VARCHAR_LENGTH_KEY, bail, error};
 
 use crate::errors::{near_name, to_datafusion};
 
-const NAMES: [&str; 16] = [
+const NAMES: [&str; 17] = [
+    "MAP",
     "BOOLEAN",
     "TINYINT",
     "SMALLINT",

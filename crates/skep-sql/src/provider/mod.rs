@@ -32,6 +32,9 @@ use crate::lookup::Lookup;
 /// Below this, one task reads a table, and so in the order of its files.
 const ROWS_WORTH_SHARING: usize = 32_768;
 
+/// In a session's configuration, it has the one task of a scan decode on this many threads, in the order of the rows.
+pub(crate) struct InOrder(pub(crate) usize);
+
 pub(crate) enum Origin {
     Snapshot(Reader),
     /// An old version or a change feed, which the reader has found and keeps.
@@ -80,7 +83,9 @@ impl SkepTable {
                 let plan = plan_plain_scan(storage.clone(), root, &self.table, request)?;
                 return Ok((plan, None));
             }
-            Origin::Snapshot(reader) => (reader, Arc::new(reader.contents(self.table.id)?)),
+            Origin::Snapshot(reader) => {
+                (reader, Arc::new(reader.contents_for(&self.table, request)?))
+            }
             Origin::History(reader, contents) => (reader, contents.clone()),
         };
         // The time of the last read is approximate, and never worth a failed query.
@@ -153,6 +158,7 @@ impl TableProvider for SkepTable {
             partitions: sharers.min(plan.splits.len()).max(1),
             plan: Arc::new(plan),
             limit,
+            in_order: state.config().get_extension::<InOrder>().map(|it| it.0),
             progress: self.progress.clone(),
             snapshot: reader.filter(|_| self.scans_hold_snapshot).cloned(),
             explainer: reader.map(Reader::explainer).unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! A query's filters as one of the reader's, which only rules out partitions, files and row groups.
+//! A query's filters as one of the reader's. It rules out what is cheap to rule out, and may let any row through.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,9 +9,10 @@ use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, DFSchema, ScalarValue};
-use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use itertools::Itertools;
 use skep::filter::{Bounds, Filter};
@@ -22,6 +23,18 @@ pub(crate) struct Pruner {
     /// On partition columns alone, whose bounds are their values.
     exact: Vec<Arc<dyn PhysicalExpr>>,
     by_bounds: Vec<PruningPredicate>,
+    /// Of a number or a date with a constant. DataFusion takes several times as long over a chain of them,
+    /// since it filters the batch after each one.
+    comparisons: Vec<Arc<dyn PhysicalExpr>>,
+}
+
+fn is_comparison(filter: &Expr) -> bool {
+    use Operator::*;
+    let Expr::BinaryExpr(BinaryExpr { left, op: Eq | Lt | LtEq | Gt | GtEq, right }) = filter
+    else {
+        return false;
+    };
+    matches!((&**left, &**right), (Expr::Column(_), Expr::Literal(value, _)) if value.data_type().is_primitive())
 }
 
 impl Pruner {
@@ -42,7 +55,8 @@ impl Pruner {
         });
         let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
         let logical_schema = DFSchema::try_from(schema.clone()).ok()?;
-        let mut pruner = Self { schema, exact: Vec::new(), by_bounds: Vec::new() };
+        let mut pruner =
+            Self { schema, exact: Vec::new(), by_bounds: Vec::new(), comparisons: Vec::new() };
         for filter in usable {
             let Ok(test) =
                 state.create_physical_expr(unnormalize_col(filter.clone()), &logical_schema)
@@ -57,6 +71,7 @@ impl Pruner {
             {
                 pruner.exact.push(test);
             } else {
+                pruner.comparisons.extend(is_comparison(filter).then(|| test.clone()));
                 let predicate = PruningPredicateBuilder::new()
                     .with_file_schema(pruner.schema.clone())
                     .try_build(test);
@@ -85,11 +100,33 @@ impl Filter for Pruner {
     }
 
     fn mask(&self, rows: &RecordBatch) -> Result<BooleanArray> {
-        Ok(BooleanBuffer::new_set(rows.num_rows()).into())
+        let (count, all) = (rows.num_rows(), BooleanBuffer::new_set(rows.num_rows()));
+        if self.comparisons.len() < 2 {
+            return Ok(all.into());
+        }
+        let verdicts = self
+            .comparisons
+            .iter()
+            .filter_map(|test| test.evaluate(rows).ok()?.into_array(count).ok());
+        // What lies under a NULL is left to DataFusion.
+        let passing =
+            verdicts.fold(all.clone(), |passing, verdicts| match verdicts.as_boolean_opt() {
+                Some(verdicts) => &passing & verdicts.values(),
+                None => passing,
+            });
+        // Most rows would be copied twice.
+        Ok(if passing.count_set_bits() > count / 4 { all } else { passing }.into())
     }
 
     fn only_prunes(&self) -> bool {
         true
+    }
+
+    fn only_values(&self, column: &skep_core::Column) -> Option<ArrayRef> {
+        let (name, mut known) =
+            (fold_case(&column.name), self.exact.iter().flat_map(LiteralGuarantee::analyze));
+        let among = known.find(|it| it.guarantee == Guarantee::In && it.column.name == name)?;
+        ScalarValue::iter_to_array(among.literals).ok()
     }
 
     fn prune(&self, bounds: &Bounds) -> Result<Option<BooleanArray>> {

@@ -19,7 +19,7 @@ use datafusion::physical_plan::{DisplayFormatType, Partitioning};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use skep::internals::{Explainer, Reader};
-use skep_reader::{BatchIter, Opening, ScanPlan, open_ahead};
+use skep_reader::{BatchIter, Batches, Opening, ScanPlan, open_ahead};
 
 use crate::control::Progress;
 use crate::errors::to_datafusion;
@@ -33,6 +33,8 @@ pub(super) struct Scan {
     pub(super) plan: Arc<ScanPlan>,
     pub(super) partitions: usize,
     pub(super) limit: Option<usize>,
+    /// As [`InOrder`](super::InOrder).
+    pub(super) in_order: Option<usize>,
     pub(super) statistics: Arc<Statistics>,
     pub(super) progress: Arc<Progress>,
     pub(super) snapshot: Option<Reader>,
@@ -92,10 +94,17 @@ impl Scan {
     }
 
     fn stream(&self, partition: usize, splits: Openings) -> SendableRecordBatchStream {
+        let (splits, batches): (Openings, BatchIter) = match self.in_order {
+            Some(threads) => (
+                Box::new(std::iter::empty()),
+                Box::new(Batches::new((*self.plan).clone(), threads)),
+            ),
+            None => (splits, Box::new(std::iter::empty())),
+        };
         let mut pass = Pass {
             scan: self.clone(),
             splits,
-            batches: Box::new(std::iter::empty()),
+            batches,
             rows_left: self.limit.unwrap_or(usize::MAX),
             metrics: BaselineMetrics::new(&self.metrics, partition),
         };

@@ -158,7 +158,7 @@ impl Run<'_> {
             None => txn.create_table(&declared),
             Some(query) => self.planning_in(txn.reader(), |planner| {
                 let (plan, fields) = self.filling(planner, create, query)?;
-                let rows = self.start(planner, &plan)?;
+                let rows = self.start_for_writing(planner, &plan)?;
                 let id = txn.create_table(&self.new_table(create, fields)?)?;
                 counts =
                     Some((id, self.fill(txn, id, rows).inspect_err(|_| txn.abandon_table(id))?));
@@ -167,7 +167,7 @@ impl Run<'_> {
         });
         Ok(match (self.unless_beaten(&create.name, create.if_exists, version)?, counts) {
             (Some(version), Some((id, counts))) => {
-                Output::Changed(write_result(id, counts, version))
+                Output::Written(write_result(id, counts, version))
             }
             _ => Output::Done,
         })
@@ -282,8 +282,10 @@ impl Run<'_> {
                     .as_ref()
                     .map(|query| self.filling(planner, create, query))
                     .transpose()?;
-                let rows =
-                    filling.as_ref().map(|(plan, _)| self.start(planner, plan)).transpose()?;
+                let rows = filling
+                    .as_ref()
+                    .map(|(plan, _)| self.start_for_writing(planner, plan))
+                    .transpose()?;
                 let new = self.new_table(
                     create,
                     filling.map_or_else(|| create.columns.clone(), |(_, fields)| fields),

@@ -69,7 +69,7 @@ impl Run<'_> {
                         }
                         check_count(&table, names.len(), &targets)?;
                         self.release_other_tables(planner, Some(table.id))?;
-                        self.start(planner, &plan)?
+                        self.start_for_writing(planner, &plan)?
                     }
                 };
                 if let Some(twice) = targets.iter().find(|column| is_fixed(column)) {

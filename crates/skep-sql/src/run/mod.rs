@@ -217,7 +217,7 @@ impl Run<'_> {
                 (counts, Some(version))
             }
         };
-        Ok(Output::Changed(write_result(table, counts, version)))
+        Ok(Output::Written(write_result(table, counts, version)))
     }
 
     /// Runs `body` in the open transaction, or in one of its own. Returns the version that it gave the table.

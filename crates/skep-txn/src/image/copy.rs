@@ -8,7 +8,7 @@ use skep_core::{KvBatch, Result, S3_SCHEME, TableId, fold_case, is_absolute, is_
 
 use super::{Image, expired, is_held};
 use crate::store::Space;
-use crate::{FilePlace, Shelf, Tenure};
+use crate::{FilePlace, KnownDir, Shelf, Tenure};
 
 /// Holds what lay outside the warehouse under its whole path, which keeps directories apart or
 /// nested as they were.
@@ -101,6 +101,8 @@ impl Image {
             table.expire_history(store, table.retention(), now)?;
             let garbage = expired(table, now);
             table.manifest.forget(store, &garbage);
+            let copied = Vec::from_iter(table.manifest.with_redo().map(KnownDir::of));
+            table.drop_redo(store, &copied, now);
             table.counters.cleaner = None;
             let record = &mut table.record;
             record.leftovers.clear();

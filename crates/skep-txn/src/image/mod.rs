@@ -36,7 +36,7 @@ const OF_TABLE: [Space; 8] = [
 ];
 
 /// An [`Image`] as it is stored and sent.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Export {
     time: Millis,
     records: Vec<(Vec<u8>, Vec<u8>)>,

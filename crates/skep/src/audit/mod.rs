@@ -293,6 +293,7 @@ impl Connection {
                 .entry
                 .files
                 .iter()
+                .filter(|file| file.redo.is_none())
                 .map(move |it| (it.path(&known.partition, known.entry.name), known))
         }));
         let is_there = |(file, _): &(String, _)| dir.storage().has_file(&dir.path_of(file));

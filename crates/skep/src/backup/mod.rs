@@ -18,7 +18,7 @@ use skep_core::{
 use skep_layout::{WarehouseDir, markers};
 use skep_metastore::Metastore;
 use skep_reader::plain;
-use skep_storage::open_checked;
+use skep_storage::open_entry;
 use skep_txn::{FilePlace, Holding};
 
 use self::draft::{Draft, LocalVault};
@@ -217,8 +217,7 @@ impl Copier<'_> {
     ) -> Result<()> {
         loop {
             let dir = self.source.dir.table(location);
-            let opened =
-                open_checked(&**dir.storage(), &dir.path_of(place.path()), &file.checksums);
+            let opened = open_entry(&**dir.storage(), &dir.path_of(place.path()), file);
             let error =
                 match opened.and_then(|it| self.draft.copy(&*it, &join(target, place.path()))) {
                     Err(error) if error.kind() == ErrorKind::Damaged => error,

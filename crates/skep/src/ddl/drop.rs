@@ -10,7 +10,7 @@ use skep_layout::{Title, WarehouseDir};
 use skep_metastore::remote::Errand;
 use skep_txn::{DroppedTable, LockKind, Resource, Shelf};
 
-use crate::commit::Alone;
+use crate::alone::Alone;
 use crate::connection::Connection;
 use crate::txn_state::TxnState;
 

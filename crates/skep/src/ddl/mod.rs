@@ -17,7 +17,7 @@ use skep_catalog::{add_columns, define_database};
 use skep_core::{CatalogChange, DatabaseDef, Result, TableDef, TableId, join};
 use skep_txn::{LockKind, Resource, Scope};
 
-use crate::commit::Alone;
+use crate::alone::Alone;
 use crate::connection::Connection;
 use crate::txn_state::TxnState;
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use skep_core::{Ownership, Result, TableDef, TableId, TableKind, WriteId, bail};
 use skep_layout::{DELTA_DIRS, HIDDEN_DIR, TableDir, Title};
 use skep_reader::plain;
-use skep_storage::open_checked;
+use skep_storage::open_entry;
 use skep_txn::{Inventory, KnownDir, Site};
 
-use crate::commit::Alone;
+use crate::alone::Alone;
 use crate::connection::Connection;
 use crate::survey::{Found, survey};
 
@@ -60,7 +60,15 @@ impl Connection {
                 "{path} belongs to another table, of the warehouse at {warehouse}"
             );
         }
-        let inventory = self.metastore.inventory(table.id)?;
+        let mut inventory = self.metastore.inventory(table.id)?;
+        // Or a cleaner could write it to the old directory after the new one has been checked.
+        if inventory.dirs.iter().any(|dir| dir.entry.redo_bytes() > 0)
+            && let Ok(old) = self.dir.owned_table(table.id, &inventory.site.location)
+            && old.exists()?
+        {
+            self.upkeep.write_redo(Some(table.id))?;
+            inventory = self.metastore.inventory(table.id)?;
+        }
         self.check_holds(location, &inventory.site, &inventory.dirs, inventory.last_write_id)?;
         let is_home = location == table.location
             && self.dir.title_to(table.id, location, table.ownership)? == Title::Ours;
@@ -95,7 +103,7 @@ impl Connection {
                 let path = file.path(&known.partition, known.entry.name);
                 // The last block holds the footer, which tells one table's file from another's.
                 let size = file.checksums.size;
-                open_checked(&**dir.storage(), &dir.path_of(&path), &file.checksums)
+                open_entry(&**dir.storage(), &dir.path_of(&path), file)
                     .and_then(|file| file.read(size.saturating_sub(1)..size))
                     .map_err(|why| {
                         why.context(format!("{} does not hold the table's files", dir.path_of("")))

@@ -13,7 +13,8 @@ use skep_core::{Millis, Result};
 use skep_txn::PinId;
 pub use write::{TaskOutput, WriteJob};
 
-use crate::connection::{Connection, Pin};
+use crate::connection::Connection;
+use crate::pin::Pin;
 
 impl Pin {
     /// Leaves it to a job, which keeps it for as long as it is never idle for `lease`.

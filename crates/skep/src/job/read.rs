@@ -10,7 +10,8 @@ use skep_reader::filter::Filter;
 use skep_reader::{ScanPlan, ScanRequest, Split, SplitContext};
 use skep_txn::{AsOf, PinId};
 
-use crate::connection::{Connection, Pin};
+use crate::connection::Connection;
+use crate::pin::Pin;
 use crate::reader::{Contents, Reader};
 use crate::{Options, Scan, Table};
 
@@ -41,7 +42,7 @@ impl ReadJob {
     }
 
     fn contents(&self, reader: &Reader) -> Result<Contents> {
-        reader.contents_as_of(self.table, self.as_of)
+        reader.contents_as_of(self.table, self.as_of, &ScanRequest::default())
     }
 
     /// Plans a scan of it.
@@ -94,7 +95,8 @@ impl Part {
         pin: Option<Arc<Pin>>,
     ) -> Scan {
         Split::share_again(&mut self.0);
-        let (schema, context) = (SchemaRef::new(Schema::empty()), SplitContext { storage, filter });
+        let (schema, context) =
+            (SchemaRef::new(Schema::empty()), SplitContext::new(storage, filter));
         Scan::new(ScanPlan { schema, splits: self.0, context }, 1, pin)
     }
 }

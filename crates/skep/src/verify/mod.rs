@@ -10,7 +10,7 @@ use skep_core::{
     DirEntry, Error, ErrorKind, Result, TableDef, TableId, TableKind, TableName, bail, join,
 };
 use skep_layout::{DELTA_LOG_DIR, HIDDEN_DIR, TableDir, Title, markers};
-use skep_storage::open_checked;
+use skep_storage::open_entry;
 use skep_txn::{Holding, KnownDir};
 
 use crate::Warehouse;
@@ -200,7 +200,7 @@ impl TableCheck<'_> {
             self.report.files += 1;
             self.report.bytes += file.checksums.size;
             let path = self.dir.path_of(place.path());
-            let opened = open_checked(&**self.dir.storage(), &path, &file.checksums);
+            let opened = open_entry(&**self.dir.storage(), &path, file);
             let Err(error) = opened.and_then(|file| read_through(&*file, |_| Ok(()))) else {
                 continue;
             };

@@ -24,7 +24,7 @@ pub use self::changes::Change;
 pub use self::overwrite::live_rows;
 pub use self::repair::LostFile;
 pub use self::statement::Statement;
-use crate::commit::Alone;
+use crate::alone::Alone;
 use crate::table::Binding;
 use crate::txn_state::TxnState;
 use crate::{Frame, Table};

@@ -17,7 +17,7 @@ use skep_reader::read_delete_events;
 use skep_txn::{FilePlace, Holding, LockKind, WriteKind};
 
 use super::Statement;
-use crate::commit::Alone;
+use crate::alone::Alone;
 use crate::connection::Connection;
 
 const LOCK: LockKind = LockKind::ExclusiveWrite;
@@ -151,15 +151,15 @@ impl Statement<'_> {
     }
 }
 
-fn is_missing(dir: &TableDir, place: &FilePlace) -> Result<bool> {
-    dir.storage().has_file(&dir.path_of(place.path())).map(|exists| !exists)
+fn is_missing(dir: &TableDir, place: &FilePlace, file: &FileEntry) -> Result<bool> {
+    Ok(file.redo.is_none() && !dir.storage().has_file(&dir.path_of(place.path()))?)
 }
 
 fn lost_history(held: &Holding, dir: &TableDir) -> Result<Vec<FilePlace>> {
     let history = held.dirs.iter().filter(|known| known.is_replaced);
     let mut lost = Vec::new();
-    for (place, _) in history.flat_map(|known| known.files()) {
-        lost.extend(is_missing(dir, &place)?.then_some(place));
+    for (place, file) in history.flat_map(|known| known.files()) {
+        lost.extend(is_missing(dir, &place, file)?.then_some(place));
     }
     Ok(lost)
 }
@@ -219,7 +219,7 @@ impl Remains {
         for entry in select(&partition.dirs, &snapshot.write_ids, &snapshot.txns)?.to_read() {
             let mut files = Vec::new();
             for file in &entry.files {
-                if is_missing(dir, &FilePlace::of(path, entry.name, file))? {
+                if is_missing(dir, &FilePlace::of(path, entry.name, file), file)? {
                     let gap = Gap { dir: entry.name, file, rows: file.rows() };
                     buckets.entry(file.bucket).or_default().push(gap);
                 } else {

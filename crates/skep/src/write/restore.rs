@@ -11,7 +11,7 @@ use skep_reader::ScanRequest;
 use skep_txn::{AsOf, LockKind, Positions, RowCounts};
 
 use super::{Statement, WriteResult};
-use crate::commit::Alone;
+use crate::alone::Alone;
 use crate::table::Binding;
 use crate::txn_state::TxnState;
 use crate::{Frame, Scan, Table};

@@ -20,7 +20,7 @@ use skep_layout::{
 };
 use skep_reader::ScanRequest;
 use skep_reader::filter::Filter;
-use skep_txn::{LockKind, Resource, RowCounts, WriteKind};
+use skep_txn::{Lock, LockKind, Resource, RowCounts, WriteKind};
 
 use crate::txn_state::TxnState;
 use crate::{Frame, Scan};
@@ -73,13 +73,14 @@ impl<'t> Statement<'t> {
             ),
             _ => {}
         }
-        txn.lock(Resource::table(&table), lock)?;
+        txn.lock_once(Lock { resource: Resource::table(&table), kind: lock })?;
         let outputs = OutputDirs::new(
             table.clone(),
             txn.connection().dir.owned_table(id, &table.location)?,
             None,
         )
-        .with_threads(txn.connection().options.threads);
+        .with_threads(txn.connection().options.threads)
+        .with_redo(txn.connection().redo.room(txn.redo_bytes));
         txn.is_doomed = true;
         let (counts, guard, replaces_table, tasks, deleted, inserters) = Default::default();
         let mut statement = Statement {
@@ -112,6 +113,7 @@ impl<'t> Statement<'t> {
         self.finish_inserts()?;
         let dirs = self.outputs.seal()?;
         interrupt::check()?;
+        self.txn.redo_bytes += dirs.iter().map(|(_, dir)| dir.redo_bytes()).sum::<u64>();
         let pending = self.txn.tables.entry(self.table.id).or_default();
         pending.note(operation);
         pending.guards.extend(self.guard.take());
@@ -228,7 +230,9 @@ impl<'t> Statement<'t> {
         columns
             .extend(partition_columns.filter(|name| !columns.contains(name)).collect::<Vec<_>>());
         let request = ScanRequest { columns: Some(columns), filter: Some(filter), row_ids: true };
-        Scan::of_snapshot(&self.txn.snapshot(self.table.id)?, self.txn.pin.clone(), &request)
+        let snapshot =
+            self.txn.reader_of(|id| id == self.table.id).snapshot_for(&self.table, &request)?;
+        Scan::of_snapshot(&snapshot, self.txn.pin.clone(), &request)
     }
 
     /// Writes the delete events, and returns their number.

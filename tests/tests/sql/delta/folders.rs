@@ -247,7 +247,7 @@ fn a_log_behind_a_link_is_not_written() {
 fn commits_are_published_beside_the_work_and_by_the_time_the_last_handle_goes() {
     let db = Db::new();
     let (path, folder) = (db.scratch().join("other"), db.scratch().join("other/default.db/t"));
-    let mut session = skep_sql::Session::open(&path, skep::Options::new()).unwrap();
+    let mut session = skep_sql::Session::connect(&path, skep::Options::new()).unwrap();
     session.run(
         "CREATE TABLE t (n INT) USING delta TBLPROPERTIES ('delta.enableDeletionVectors'='false')",
     );
@@ -256,7 +256,7 @@ fn commits_are_published_beside_the_work_and_by_the_time_the_last_handle_goes() 
     until(|| DELTA_RS.rows(&folder).is_ok_and(|rows| rows == ["2"]));
     drop(session);
 
-    let mut session = skep_sql::Session::open(&path, quiet()).unwrap();
+    let mut session = skep_sql::Session::connect(&path, quiet()).unwrap();
     session.run("INSERT INTO t VALUES (3)");
     until(|| DELTA_RS.rows(&folder).unwrap() == ["2", "3"]);
     session.run("INSERT INTO t VALUES (4)");
