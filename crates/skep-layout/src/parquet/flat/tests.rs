@@ -94,7 +94,7 @@ impl Case {
 
 fn ours(batch: &RecordBatch, batch_rows: usize, codec: Codec) -> Vec<u8> {
     let properties = properties(codec, &batch.schema(), std::slice::from_ref(batch));
-    let mut encoder = FlatEncoder::new(&properties, batch.num_rows() % 4 > 0).unwrap();
+    let mut encoder = FlatEncoder::new(&properties, !batch.num_rows().is_multiple_of(4)).unwrap();
     let writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
     let mut file = writer.into_serialized_writer().unwrap().0;
     let (leaves, mut group) =
