@@ -1,4 +1,4 @@
-//! The manager's side of compaction. The compactor chooses what to merge; this checks that it is safe.
+//! The life of a request for compaction.
 //!
 //! ```text
 //! enqueue ─► Initiated ─claim─► Working ─plan─► (files written) ─publish─► ReadyForCleaning ─► Succeeded
@@ -6,26 +6,15 @@
 //!                └─ Worker lost ───┴─► Failed, Refused
 //! ```
 //!
-//! A Worker runs in a transaction, whose pin keeps its inputs. Its plan is synced before it creates
-//! a file, so whenever it stops, its outputs are either published or known as [`Leftovers`]. One batch
-//! swaps all inputs for all outputs.
-//!
-//! A merge takes a range of write ids that holds no open id and meets no other merge's range, and
-//! every live directory in that range. So it cannot hide a write that commits later, and for a minor
-//! compaction it cannot cross a base.
+//! What a claimed request writes is in [`crate::merges`].
 
-use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use skep_core::{
-    DirEntry, DirKind, DirName, Millis, PartitionPath, Result, Seq, TableId, TableSnapshot, TxnId,
-    WriteId, bail, error,
-};
+use skep_core::{Millis, PartitionPath, Result, TableId, TableSnapshot, TxnId, WriteId, error};
 
-use crate::CompactionState::{Failed, Initiated, ReadyForCleaning, Refused, Working};
+use crate::CompactionState::{Failed, Initiated, Refused, Working};
 use crate::state::State;
 use crate::{
     Begun, Compaction, CompactionId, CompactionKind, CompactionState, Leftovers, Manager, Scope,
@@ -36,21 +25,6 @@ use crate::{
 const MAX_INTERRUPTIONS: u32 = 3;
 /// As in Hive, two failures in a row stop a partition's automatic compaction, here for this long.
 const PAUSE_AFTER_FAILURES: Millis = 10 * 60 * 1000;
-
-/// Directories and what replaces them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Merge {
-    /// The directories to be replaced.
-    pub inputs: Vec<DirName>,
-    /// A base, or a delta and a delete delta, of which one may be left out if it has no events.
-    pub outputs: Vec<DirName>,
-}
-
-impl Merge {
-    fn write_ids(&self) -> Option<RangeInclusive<WriteId>> {
-        self.outputs.first().map(DirName::write_ids)
-    }
-}
 
 /// What the compactor needs to know to choose merges.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -92,10 +66,6 @@ pub enum Setback {
     Postponed,
     /// An error.
     Failed(String),
-}
-
-fn overlap(a: &RangeInclusive<WriteId>, b: &RangeInclusive<WriteId>) -> bool {
-    a.start() <= b.end() && b.start() <= a.end()
 }
 
 impl Manager {
@@ -146,42 +116,6 @@ impl Manager {
             let job = found.cloned().map(|request| state.start(session, request)).transpose()?;
             Ok(job.map(|job| Job { status: self.fit_for_receipt(job.status), ..job }))
         })
-    }
-
-    /// Records what a job will write. A `Conflict` if the partition has changed under it.
-    pub fn plan(&self, txn: TxnId, merges: Vec<Merge>) -> Result<()> {
-        self.run_synced(|state| {
-            let mut request = state.job(txn)?.clone();
-            let mut taken: Vec<_> = state.busy(request.table, &request.partition).collect();
-            for merge in &merges {
-                let ids = state.check_merge(&request, merge, &taken);
-                taken.push(ids.map_err(|why| state.refuse_plan(&request, txn, why))?);
-            }
-            request.merges.extend(merges);
-            state.queue.save(&mut state.store, request);
-            Ok(((), state.next_seq()))
-        })
-        .inspect(|()| {
-            self.released.notify_all();
-        })
-    }
-
-    /// Swaps a job's inputs for its durable outputs. `false` if an overwrite or a drop got there first.
-    pub fn publish(&self, txn: TxnId, outputs: Vec<Arc<DirEntry>>) -> Result<bool> {
-        let mut state = self.enter()?;
-        let request = state.job(txn)?.clone();
-        let partition = (request.table, request.partition.clone());
-        let published = state.swap(txn, request, outputs)?;
-        self.keep_receipt(&mut state, &published.is_some());
-        self.flush(&mut state)?;
-        if let Some(seq) = published {
-            self.sync_to(&mut state, seq)?;
-            state.finish(txn);
-            // Its output may complete a larger tier.
-            state.changed.remind([partition]);
-        }
-        self.released.notify_all();
-        Ok(published.is_some())
     }
 
     /// Ends a job without publishing.
@@ -252,20 +186,9 @@ impl State {
         }
     }
 
-    fn job(&self, txn: TxnId) -> Result<&Compaction> {
+    pub(crate) fn job(&self, txn: TxnId) -> Result<&Compaction> {
         let request = self.open_txn(txn)?.compaction.and_then(|id| self.queue.get(id));
         request.ok_or_else(|| error!(Invalid, "transaction {txn} is not a compaction"))
-    }
-
-    fn busy(
-        &self,
-        table: TableId,
-        partition: &str,
-    ) -> impl Iterator<Item = RangeInclusive<WriteId>> {
-        self.queue
-            .of_partition(table, partition)
-            .flat_map(|request| &request.merges)
-            .filter_map(Merge::write_ids)
     }
 
     pub(crate) fn partition_status(
@@ -323,99 +246,7 @@ impl State {
         Ok(Job { request, begun, status })
     }
 
-    /// Returns the merge's range of write ids.
-    fn check_merge(
-        &self,
-        request: &Compaction,
-        merge: &Merge,
-        taken: &[RangeInclusive<WriteId>],
-    ) -> Result<RangeInclusive<WriteId>> {
-        let makes_base = request.kind == CompactionKind::Major;
-        let ids = merge.write_ids().filter(|ids| {
-            let is_inside = |input: &DirName| {
-                ids.contains(input.write_ids().start()) && ids.contains(&input.last)
-            };
-            let fits = |output: &DirName| {
-                output.write_ids() == *ids
-                    && (output.kind == DirKind::Base) == makes_base
-                    && !merge.inputs.contains(output)
-            };
-            !merge.inputs.is_empty()
-                && merge.inputs.iter().all(is_inside)
-                && merge.outputs.iter().all(fits)
-        });
-        let ids = ids.ok_or_else(|| {
-            error!(Invalid, "a merge's outputs must be new and must span its inputs")
-        })?;
-        let table = self.table(request.table)?;
-        if table.open_writes().any(|(id, _)| ids.contains(&id))
-            || *ids.end() > table.counters.write_id
-        {
-            bail!(Conflict, "a write id up to {} is still open", ids.end());
-        }
-        let live = table
-            .manifest
-            .live(&request.partition)
-            .map(|dir| dir.name)
-            .filter(|name| overlap(&name.write_ids(), &ids));
-        if live.collect::<BTreeSet<_>>() != merge.inputs.iter().copied().collect()
-            || taken.iter().any(|other| overlap(other, &ids))
-        {
-            bail!(Conflict, "the partition changed while its compaction was being planned");
-        }
-        Ok(ids)
-    }
-
-    fn swap(
-        &mut self,
-        txn: TxnId,
-        request: Compaction,
-        outputs: Vec<Arc<DirEntry>>,
-    ) -> Result<Option<Seq>> {
-        let was_planned = |output: &DirEntry| {
-            request.merges.iter().any(|merge| merge.outputs.contains(&output.name))
-        };
-        let has_output =
-            |merge: &Merge| outputs.iter().any(|output| merge.outputs.contains(&output.name));
-        if !outputs.iter().all(|output| was_planned(output) && output.compacted_by == Some(txn))
-            || !request.merges.iter().all(has_output)
-        {
-            bail!(Invalid, "a compaction's outputs must be those of its plan");
-        }
-        let began = self.seq_of(Some(self.open_txn(txn)?.pin))?;
-        let table = self.loaded_table(request.table)?;
-        let is_in_place = table.def().is_ok()
-            && table.def_at(began).is_ok_and(|def| def.location == table.record.site.location);
-        let live: BTreeSet<_> =
-            table.manifest.live(&request.partition).map(|dir| dir.name).collect();
-        let inputs: Vec<_> = request.merges.iter().flat_map(|merge| merge.inputs.clone()).collect();
-        if !is_in_place || !inputs.iter().all(|input| live.contains(input)) {
-            self.end_job(txn, request, Refused);
-            return Ok(None);
-        }
-        let now = self.next_moment();
-        let (table, store) = self.table_mut(request.table)?;
-        let loses_history = request.kind == CompactionKind::Major
-            || table.manifest.any_before(&request.partition, &inputs, table.record.lost_column);
-        let epoch = loses_history.then(|| table.epoch(now));
-        table.manifest.replace(store, &request.partition, &inputs, now.seq, epoch);
-        outputs.into_iter().for_each(|output| {
-            table.manifest.add(store, request.partition.clone(), output, now.seq)
-        });
-        // At once, so that the cleaner sees to this request even if history keeps all its inputs.
-        table.counters.cleaning_due = Some(0);
-        table.note_change(now.seq);
-        table.save_counters(store);
-        let (state, ended, committed) = (ReadyForCleaning, Some(now.time), Some(now.seq));
-        self.queue.save(
-            &mut self.store,
-            Compaction { state, ended, committed, merges: Vec::new(), ..request },
-        );
-        self.mark_committed(txn, now.seq);
-        Ok(Some(now.seq))
-    }
-
-    fn end_job(&mut self, txn: TxnId, request: Compaction, state: CompactionState) {
+    pub(crate) fn end_job(&mut self, txn: TxnId, request: Compaction, state: CompactionState) {
         self.stop_work(request, state);
         self.mark_committed(txn, 0);
         self.finish(txn);

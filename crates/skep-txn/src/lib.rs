@@ -39,6 +39,7 @@ mod leases;
 mod locks;
 mod manager;
 mod manifest;
+mod merges;
 mod past;
 mod pins;
 mod placement;
@@ -59,7 +60,7 @@ mod write_ids;
 
 pub use cleaning::{Cleaned, Garbage, Leftovers};
 pub use commit::{CommitOutcome, CommitRequest, Committed, CrowdedPartition, TableChange};
-pub use compaction::{Claim, Job, Merge, PartitionStatus, Setback};
+pub use compaction::{Claim, Job, PartitionStatus, Setback};
 pub use dropped::{Disposal, DroppedTable, Shelf};
 pub use erasure::Holder;
 pub use history::{CommitRecord, RowCounts, WriteKind};
@@ -68,6 +69,7 @@ pub use inventory::{FilePlace, Inventory, KnownDir, PortableManifest, Unsettled}
 pub use leases::{Renewal, Standing};
 pub use locks::{Lock, LockKind, Resource};
 pub use manager::Manager;
+pub use merges::Merge;
 pub use past::{AsOf, Span};
 pub use pins::{PinId, Scope};
 pub use placement::Placement;
