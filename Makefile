@@ -76,9 +76,9 @@ setup:
 fuzz: setup
 	scripts/fuzz.sh $(FUZZ_TARGETS)
 
-## Adds a warehouse of the current format version to tests/warehouses.
+## Adds the warehouses of the current format version to tests/warehouses.
 stored-warehouse: setup
-	SKEP_STORE_WAREHOUSE=1 cargo test $(CARGO_FLAGS) --test sql stored::a_warehouse_made_now
+	SKEP_STORE_WAREHOUSE=1 cargo test $(CARGO_FLAGS) --test sql a_warehouse_made_now
 
 ## Times scans of TPC-H lineitem and commits to a Delta table, measures peak memory, and runs the benchmarks
 ## from Python below. Run nothing else meanwhile.

@@ -93,6 +93,7 @@ impl OutputDirs {
             let path = self.working_path(partition, &name);
             let created = match self.defers {
                 false => self.table_dir.create_dirs(&path),
+                true if !self.table_dir.exists()? => Err(self.table_dir.missing()),
                 true => self
                     .table_dir
                     .storage()

@@ -17,6 +17,12 @@ struct Owner {
     instance: Option<String>,
 }
 
+/// What an owner file of any version has.
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
 /// Whose a table's directory says that it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Title {
@@ -96,6 +102,10 @@ impl WarehouseDir {
         let Some(text) = self.table(location).read_file(OWNER_FILE)? else {
             return Ok(Title::Unclaimed);
         };
+        if let Ok(Versioned { version: version @ 2.. }) = serde_json::from_slice(&text) {
+            let path = self.table(location).path_of(OWNER_FILE);
+            bail!(Invalid, "{path} has version {version}, which needs a newer Skep");
+        }
         Ok(match serde_json::from_slice::<Owner>(&text) {
             Err(_) => Title::Unfinished,
             Ok(owner) if owner.table_id == table.0 && self.is_named(&owner, location) => {

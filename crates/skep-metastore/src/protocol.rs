@@ -161,7 +161,7 @@ impl Request {
             | Notes {}
             | DroppedTables {}
             | Inventory { .. }
-            | NoteRead { .. }
+            | TouchTable { .. }
             | LoggedTables {}
             | Export { .. }
             | Garbage { .. }
@@ -239,7 +239,7 @@ operations! {
     DroppedTables => dropped_tables() -> Vec<DroppedTable>;
     ReserveDropped => reserve_dropped(txn: TxnId, table: TableId, location: String) -> ();
     Inventory => inventory(table: TableId) -> Inventory;
-    NoteRead => note_read(table: TableId) -> ();
+    TouchTable => touch_table(table: TableId) -> ();
 
     Pin => pin(session: SessionId, scope: Scope) -> PinId;
     Narrow => narrow(pin: PinId, tables: BTreeSet<TableId>) -> ();

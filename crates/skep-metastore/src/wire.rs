@@ -21,7 +21,7 @@ use crate::os;
 use crate::protocol::OPERATIONS;
 
 /// Raise it when a type within a request or a response changes. The list of operations counts by itself.
-const REVISION: u32 = 9;
+const REVISION: u32 = 10;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The most bytes in a greeting.
 pub const MAX_GREETING: u32 = 1024;

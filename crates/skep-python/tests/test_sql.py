@@ -101,6 +101,7 @@ def test_use_holds_for_every_later_call(wh):
     wh.write(pa.table({"id": [1]}), "t")
     assert (wh.databases(), wh.tables("shop"), wh.table("t").name) == (["default", "shop"], ["shop.t"], "shop.t")
     assert ids(wh.sql("SELECT * FROM t")) == ids(wh.table("spark_catalog.SHOP.T").scan()) == [1]
+    assert (wh.tables(), wh.tables("default")) == (["shop.t"], [])
 
 
 def test_two_frames_may_share_a_duckdb_connection(wh):

@@ -22,7 +22,7 @@ use crate::{Split, SplitContext};
 const MOST_NAMED: usize = 4096;
 
 /// What to read of a table.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ScanRequest {
     /// The columns to return, or all of them.
     pub columns: Option<Vec<String>>,

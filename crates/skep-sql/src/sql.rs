@@ -14,6 +14,17 @@ use crate::provider::BoundTable;
 const CONTEXT: usize = 40;
 
 /// One statement, with values for its parameters.
+///
+/// ```
+/// use skep::arrow::array::AsArray;
+/// # let dir = tempfile::tempdir()?;
+/// # let mut session = skep_sql::Session::connect(&dir, skep::Options::new())?;
+///
+/// let greeting = skep_sql::Sql::new("SELECT upper(:name)").bind_named("name", "o'hara");
+/// let rows = session.query(greeting)?.collect::<skep::Result<Vec<_>>>()?;
+/// assert_eq!(rows[0].column(0).as_string::<i32>().value(0), "O'HARA");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Sql {

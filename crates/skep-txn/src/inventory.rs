@@ -176,7 +176,7 @@ impl Manager {
     }
 
     /// Records that a user is reading the table. A crash may lose this.
-    pub fn note_read(&self, table: TableId) -> Result<()> {
+    pub fn touch_table(&self, table: TableId) -> Result<()> {
         self.run(|state| {
             let now = state.now;
             let (table, store) = state.table_mut(table)?;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use skep_core::{PartitionPath, Result, TableDef, TableId, TableName, TxnId, bail, fold_case};
+use skep_core::{Result, TableDef, TableId, TableName, TxnId, bail, fold_case};
 
 use crate::Manager;
 use crate::manager::Locked;
@@ -34,8 +34,6 @@ pub struct Resource {
     pub database: String,
     /// A table in it.
     pub table: Option<TableId>,
-    /// A partition of that.
-    pub partition: Option<PartitionPath>,
     /// A name that no table has yet. It meets only itself.
     pub new_name: Option<String>,
 }
@@ -43,7 +41,7 @@ pub struct Resource {
 impl Resource {
     /// A database with all its tables.
     pub fn database(name: &str) -> Self {
-        Self { database: fold_case(name), table: None, partition: None, new_name: None }
+        Self { database: fold_case(name), table: None, new_name: None }
     }
 
     /// A table with all its partitions.
@@ -56,17 +54,10 @@ impl Resource {
         Self { new_name: Some(fold_case(&name.table)), ..Self::database(&name.database) }
     }
 
-    /// One partition.
-    pub fn partition(table: &TableDef, partition: PartitionPath) -> Self {
-        Self { partition: Some(partition), ..Self::table(table) }
-    }
-
     fn meets(&self, other: &Self) -> bool {
-        match (self.table.zip(other.table), self.partition.as_ref().zip(other.partition.as_ref())) {
-            (None, _) => self.database == other.database && self.new_name == other.new_name,
-            (Some((mine, theirs)), partitions) => {
-                mine == theirs && partitions.is_none_or(|(mine, theirs)| mine == theirs)
-            }
+        match self.table.zip(other.table) {
+            None => self.database == other.database && self.new_name == other.new_name,
+            Some((mine, theirs)) => mine == theirs,
         }
     }
 }

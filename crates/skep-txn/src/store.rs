@@ -1,8 +1,8 @@
 //! Keys and records. `docs/format-records.md` lists them.
 //!
 //! A value is a version byte, a postcard body, and a CRC-32 of the key and both. Postcard is not
-//! self-describing: a change to any stored type, other than a new last variant of an enum, needs a
-//! new version and a way to read the old one.
+//! self-describing: a change to any stored type needs a new version and a way to read the old one.
+//! Even a new last variant does, or an older Skep would take it for damage.
 
 use std::sync::Arc;
 
@@ -84,16 +84,26 @@ pub(crate) fn encode(key: &[u8], record: &impl Serialize) -> Result<Vec<u8>> {
     Ok(value)
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(key: &[u8], value: &[u8]) -> Result<T> {
+/// A record's body, once its checksum and its version have been checked.
+pub(crate) fn body_of<'a>(key: &[u8], value: &'a [u8]) -> Result<&'a [u8]> {
     let name = key.escape_ascii();
     match value.split_last_chunk().filter(|(body, sum)| checksum(key, body) == **sum) {
-        Some(([RECORD_VERSION, body @ ..], _)) => postcard::from_bytes(body)
-            .map_err(|why| error!(Damaged, "the metastore's record {name} cannot be read: {why}")),
+        Some(([RECORD_VERSION, body @ ..], _)) => Ok(body),
         Some(([version, ..], _)) => bail!(
             Invalid,
             "the metastore's record {name} has version {version}, which needs a newer Skep"
         ),
         _ => bail!(Damaged, "the metastore's record {name} fails its checksum"),
+    }
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(key: &[u8], value: &[u8]) -> Result<T> {
+    let name = key.escape_ascii();
+    match postcard::take_from_bytes(body_of(key, value)?) {
+        Ok((record, [])) => Ok(record),
+        // Saving it again would drop what was not understood.
+        Ok(_) => bail!(Damaged, "the metastore's record {name} is longer than its type"),
+        Err(why) => bail!(Damaged, "the metastore's record {name} cannot be read: {why}"),
     }
 }
 
@@ -142,5 +152,19 @@ impl Store {
             None if batch.is_empty() => Ok(()),
             None => self.kv.write(batch),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use skep_core::ErrorKind;
+
+    use super::{decode, encode};
+
+    #[test]
+    fn a_record_with_more_fields_than_its_type_is_refused() {
+        let value = encode(b"k", &(1_u64, 2_u64)).unwrap();
+        assert_eq!(decode::<(u64, u64)>(b"k", &value), Ok((1, 2)));
+        assert_eq!(decode::<(u64,)>(b"k", &value).unwrap_err().kind(), ErrorKind::Damaged);
     }
 }

@@ -19,6 +19,7 @@ impl Connection {
             }
             Errand::Compact(table, partition, kind) => self.upkeep.compact(table, partition, kind),
             Errand::Relieve(crowded) => self.upkeep.relieve(&crowded),
+            Errand::WriteRedo(table) => self.upkeep.write_redo(Some(table)),
             Errand::Maintain => self.maintain(),
             Errand::Publish(table) => self.publish(table, Chore::Follow),
             Errand::VacuumLog(table, retention) => {

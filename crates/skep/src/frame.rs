@@ -1,3 +1,5 @@
+use std::fmt;
+
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{Field, SchemaRef};
 use skep_core::Result;
@@ -40,6 +42,12 @@ impl<'a> Frame<'a> {
         let schema = self.schema.iter().filter(|_| self.merges_schema);
         let fields = schema.flat_map(|schema| schema.fields());
         fields.map(|field| field.as_ref().clone().with_nullable(true)).collect()
+    }
+}
+
+impl fmt::Debug for Frame<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Frame").field("schema", &self.schema).finish_non_exhaustive()
     }
 }
 

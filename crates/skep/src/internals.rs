@@ -132,3 +132,8 @@ pub fn absolute(warehouse: &Path) -> Result<PathBuf> {
 pub fn plan_hive(scan: &HiveScanBuilder, request: &ScanRequest) -> Result<HivePlan> {
     scan.plan(request)
 }
+
+/// Refuses options that ask for something that the table is not. Their location is not looked at.
+pub fn check_agrees(table: &TableDef, options: &crate::TableOptions) -> Result<()> {
+    skep_catalog::check_agrees(table, &options.spec)
+}

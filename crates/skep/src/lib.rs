@@ -26,6 +26,7 @@
 //! ```
 //!
 //! Every call blocks, and none needs an async runtime. All handles are `Send` and `Sync`.
+//! Hidden items, and the form in which serde writes a type, are not part of the API.
 
 mod adopt;
 mod alone;
@@ -79,6 +80,18 @@ pub use warehouse::{Warehouse, connect};
 pub use write::{Assignments, Upsert, WriteMode, WriteResult};
 
 /// Which rows a scan, an update or a delete is about.
+///
+#[doc = include_str!("example_orders.md")]
+/// use skep::arrow::array::AsArray;
+/// use skep::filter;
+///
+/// let short = filter::matching(["status"], |rows| {
+///     let statuses = rows.column(0).as_string::<i32>().iter();
+///     Ok(statuses.map(|status| status.map(|text| text.len() < 5)).collect())
+/// });
+/// assert_eq!(orders.scan().filter(filter::and(filter::range("id", 2..), short)).count()?, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub mod filter {
     pub use skep_reader::filter::{Bounds, Filter, all, and, eq, keys, matching, range};
 }

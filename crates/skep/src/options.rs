@@ -18,6 +18,14 @@ pub(crate) fn names(names: impl IntoIterator<Item: Into<String>>) -> Vec<String>
 }
 
 /// How to open a warehouse. [`connect`](crate::connect) uses the defaults.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # skep::connect(&dir)?.close()?;
+/// let warehouse = skep::Options::new().read_only(true).threads(1).connect(&dir)?;
+/// assert!(warehouse.create_database("shop").is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
@@ -122,6 +130,16 @@ impl Options {
 }
 
 /// What a new table is like. The default is a managed, unpartitioned, full ACID table of Parquet files.
+///
+#[doc = include_str!("example_orders.md")]
+/// let options = skep::TableOptions::new()
+///     .format(skep::Format::Orc)
+///     .partition_by(["status"])
+///     .property("skep.history.retention", "30d");
+/// let by_status = warehouse.create_table("by_status", rows.schema_ref(), options)?;
+/// assert_eq!(by_status.partition_by()?, ["status"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct TableOptions {
@@ -169,8 +187,8 @@ impl TableOptions {
         self
     }
 
-    /// Makes it an external table in this directory, which may be an `s3://` path. That must be empty or absent, or else be one that
-    /// a dropped table of the same columns left, whose rows it then has.
+    /// Makes it an external table in this directory, which may be an `s3://` path. That must be empty
+    /// or absent, or else be one that a dropped table of the same columns left, whose rows it then has.
     pub fn location(self, path: impl Into<PathBuf>) -> Self {
         Self { location: Some(path.into()), ..self }
     }

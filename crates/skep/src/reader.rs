@@ -234,8 +234,13 @@ impl Reader {
         request: &ScanRequest,
     ) -> Result<Scan> {
         let plan = self.plan(contents, request)?;
-        self.connection().metastore.note_read(id)?;
+        self.touch_table(id);
         Ok(Scan::new(plan, self.connection().options.threads, Some(self.pin)))
+    }
+
+    /// Records when the table was last read. That is approximate, and never worth a failed query.
+    pub fn touch_table(&self, id: TableId) {
+        let _ = self.connection().metastore.touch_table(id);
     }
 
     /// Plans a scan. Its splits may be opened only while this reader lives.

@@ -18,6 +18,18 @@ use crate::options::names;
 use crate::pin::Pin;
 
 /// A scan being set up. Its snapshot is taken by [`read`](Self::read).
+///
+#[doc = include_str!("example_orders.md")]
+/// orders.delete(skep::filter::eq("id", 1))?;
+///
+/// let ids = orders.scan().columns(["id"]).filter(skep::filter::range("id", 1..10));
+/// assert_eq!(ids.clone().to_arrow()?.num_rows(), 1);
+/// for batch in ids.version(1).read()? {
+///     assert_eq!(batch?.num_rows(), 2); // before the delete
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct ScanBuilder {
     pub(crate) table: Table,
@@ -109,8 +121,8 @@ impl Scan {
         self.schema.clone()
     }
 
-    /// What had to be assumed to choose the rows, as a sentence for the user. There is one only if
-    /// [`read_hive`](crate::read_hive) was given no write id list.
+    /// What had to be assumed to choose the rows, as text for the user. There is some only if
+    /// [`read_hive`](crate::read_hive) was given no write id list, or a warehouse's own Parquet table.
     pub fn assumption(&self) -> Option<&str> {
         self.assumption.as_deref()
     }

@@ -58,6 +58,19 @@ impl SharedTxn {
 /// and which commit together or not at all. Dropping it rolls it back.
 ///
 /// A statement that fails leaves nothing behind, and the transaction can go on.
+///
+#[doc = include_str!("example_orders.md")]
+/// let txn = warehouse.transaction()?;
+/// let (moving, first) = (txn.table("orders")?, || skep::filter::eq("id", 1));
+/// let archive = txn.create_table("archive", rows.schema_ref(), Default::default())?;
+/// archive.append(moving.scan().filter(first()).read()?)?;
+/// moving.delete(first())?;
+///
+/// assert_eq!(orders.count()?, 2); // nobody else sees any of it yet
+/// txn.commit()?;
+/// assert_eq!((orders.count()?, warehouse.table("archive")?.count()?), (1, 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "a transaction that is dropped is rolled back"]
 pub struct Transaction {
     id: TxnId,

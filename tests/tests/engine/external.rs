@@ -198,3 +198,11 @@ fn a_managed_table_keeps_clear_of_a_folder_that_a_table_or_a_database_has() {
     let table = local.table("t", plain(), &[2]).unwrap();
     assert_eq!(table.location().unwrap(), local.path("wh/default.db/t-3"));
 }
+
+#[test]
+fn a_directory_that_a_newer_skep_owns_is_not_taken() {
+    let local = Local::new();
+    local.put("t/_skep/owner");
+    fs::write(local.path("t/_skep/owner"), r#"{"version":2,"owners":[]}"#).unwrap();
+    assert_error(local.table("t", local.at("t"), &[1]), ErrorKind::Invalid, "needs a newer Skep");
+}

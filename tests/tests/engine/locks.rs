@@ -53,22 +53,14 @@ fn lock_kinds_go_together_as_in_hive_4() {
 fn locks_meet_when_one_resource_contains_the_other() {
     let sim = Sim::new();
     let (t, u) = (def(&sim, "t"), def(&sim, "u"));
-    let (database, table, part) =
-        (Resource::database("DEFAULT"), Resource::table(&t), Resource::partition(&t, "p=1".into()));
+    let (database, table) = (Resource::database("DEFAULT"), Resource::table(&t));
     let meet = |a, b| {
         !coexist(&sim, (a, Exclusive), (b, SharedWrite))
             && !coexist(&sim, (b, SharedWrite), (a, Exclusive))
     };
-    assert!(
-        meet(&database, &table)
-            && meet(&database, &part)
-            && meet(&table, &part)
-            && meet(&part, &part)
-    );
-    for apart in
-        [Resource::database("other"), Resource::table(&u), Resource::partition(&t, "p=2".into())]
-    {
-        assert!(coexist(&sim, (&part, Exclusive), (&apart, Exclusive)));
+    assert!(meet(&database, &table) && meet(&table, &table));
+    for apart in [Resource::database("other"), Resource::table(&u)] {
+        assert!(coexist(&sim, (&table, Exclusive), (&apart, Exclusive)));
     }
     assert!(coexist(&sim, (&database, SharedRead), (&table, Exclusive)));
     assert!(!coexist(&sim, (&table, SharedRead), (&database, Exclusive)));

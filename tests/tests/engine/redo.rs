@@ -146,3 +146,12 @@ fn a_table_moves_only_to_a_copy_that_has_its_redo_unless_its_directory_is_gone()
     assert_eq!(ids(&table), [1, 2, 3]);
     assert_sound(&sim.wh);
 }
+
+#[test]
+fn it_is_not_used_to_write_to_a_table_whose_directory_is_missing() {
+    let local = crate::local::Local::new();
+    let table = local.table("t", plain(), &[1]).unwrap();
+    internals::force_redo(&local.wh).unwrap();
+    local.rename("wh/default.db/t", "moved");
+    assert_error(table.append(rows(&[2])), skep::ErrorKind::Damaged, "is missing; if it was moved");
+}

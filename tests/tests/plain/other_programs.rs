@@ -82,8 +82,10 @@ fn csv() {
 
 #[test]
 fn orc_that_hive_wrote() {
-    let Some(shared) = std::env::var_os("SKEP_SHARED") else { return };
-    let path = |name| Path::new(&shared).join("corpus").join(name).to_str().unwrap().to_owned();
+    let shared = std::env::var_os("SKEP_SHARED").unwrap_or("../shared".into());
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(shared).join("corpus");
+    let Ok(corpus) = corpus.canonicalize() else { return eprintln!("skipped: no {corpus:?}") };
+    let path = |name| corpus.join(name).to_str().unwrap().to_owned();
     let root = path("orc-files/over1k_bloom.orc");
     let table = inferred(&root, Format::Orc, &[]).unwrap();
     assert_eq!(scan(&root, &table, &only(&["_col0", "_col7"])).unwrap().len(), 2098);

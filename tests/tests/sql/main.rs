@@ -11,6 +11,7 @@ mod errors;
 mod fuzz;
 mod history;
 mod limits;
+mod manual;
 mod memory;
 mod model;
 mod names;

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::{Args, ValueEnum, ValueHint};
-use skep::Format;
 use skep_core::{Column, Type};
 use skep_import::{Input, NewColumns, Options, Watch};
 use skep_sql::Session;
@@ -92,6 +91,7 @@ enum Action {
 enum StoredAs {
     Parquet,
     Orc,
+    Delta,
 }
 
 impl Import {
@@ -121,17 +121,13 @@ impl Import {
             partition_by: self.partition_by,
             ..self.file_flags.options()?
         };
-        let format = self.stored_as.map(|format| match format {
-            StoredAs::Parquet => Format::Parquet,
-            StoredAs::Orc => Format::Orc,
-        });
         let (name, watch) =
             (table_name::parse(&self.table)?, Arc::new(Watch::new(interrupt::check)));
         let progress = Progress::saying("waiting for the input");
         let inputs = Input::open_all(&self.files, &options, &watch)?;
         drop(progress);
 
-        let mut target = Target::find(settings, name, self.mode, format)?;
+        let mut target = Target::find(settings, name, self.mode, self.stored_as)?;
         let (table, progress) = (target.columns(), show_progress(&inputs, &watch));
         let import = skep_import::Import {
             inputs: &inputs,

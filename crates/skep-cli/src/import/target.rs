@@ -8,12 +8,11 @@ use skep::{
     Error, ErrorKind, Format, Result, Table, TableOptions, Upsert, Warehouse, WriteMode,
     WriteResult,
 };
-use skep_catalog::{TableSpec, check_agrees};
 use skep_core::{Column, TableDef, TableName, bail};
 use skep_import::{Batches, Plan};
 use skep_text::printable;
 
-use super::Mode;
+use super::{Mode, StoredAs};
 use crate::interrupt;
 use crate::messages::{self, count};
 use crate::settings::Settings;
@@ -26,7 +25,7 @@ pub(super) struct Target<'a> {
     settings: &'a Settings,
     name: TableName,
     mode: Mode,
-    format: Option<Format>,
+    stored_as: Option<StoredAs>,
     warehouse: Option<Warehouse>,
     /// `None` if it is to be created.
     table: Option<Arc<TableDef>>,
@@ -50,12 +49,12 @@ impl<'a> Target<'a> {
         settings: &'a Settings,
         name: TableName,
         mode: Mode,
-        format: Option<Format>,
+        stored_as: Option<StoredAs>,
     ) -> Result<Self> {
         let warehouse = if_found(settings.writable_warehouse(false))?;
         let find = |it| if_found(internals::metastore(it)?.find_table(None, name.clone()));
         let table = warehouse.as_ref().map(find).transpose()?.flatten();
-        Ok(Self { settings, name, mode, format, warehouse, table, has_created_database: false })
+        Ok(Self { settings, name, mode, stored_as, warehouse, table, has_created_database: false })
     }
 
     /// None if it is to be created.
@@ -73,8 +72,7 @@ impl<'a> Target<'a> {
             );
         }
         if let Some(table) = &self.table {
-            let (format, partition_by) = (self.format, plan.partition_by.clone());
-            check_agrees(table, &TableSpec { format, partition_by, ..TableSpec::default() })?;
+            internals::check_agrees(table, &self.table_options(plan))?;
         }
         let warehouse = self.prepare()?;
         let last_check = std::iter::from_fn(|| interrupt::check().err().map(Err));
@@ -114,7 +112,12 @@ impl<'a> Target<'a> {
 
     fn table_options(&self, plan: &Plan) -> TableOptions {
         let options = TableOptions::new().partition_by(&plan.partition_by);
-        self.format.into_iter().fold(options, TableOptions::format)
+        match self.stored_as {
+            None => options,
+            Some(StoredAs::Parquet) => options.format(Format::Parquet),
+            Some(StoredAs::Orc) => options.format(Format::Orc),
+            Some(StoredAs::Delta) => options.delta(),
+        }
     }
 
     /// The table with the plan's new columns, unless another import has added them meanwhile.

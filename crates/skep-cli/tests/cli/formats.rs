@@ -156,3 +156,15 @@ fn a_closed_pipe_ends_the_program_quietly() {
         assert_eq!((output.status.code(), stderr(&output)), (Some(0), String::new()));
     }
 }
+
+#[test]
+fn a_warehouses_own_parquet_table_may_lack_files_and_cat_says_so() {
+    let dir = Dir::new();
+    for (format, is_warned) in [("parquet", true), ("orc", false), ("delta", false)] {
+        dir.sql(&format!("CREATE TABLE in_{format} USING {format} AS SELECT 1 AS n"));
+        let table = format!("warehouse/default.db/in_{format}");
+        let output = dir.command(&["cat", &table, "--valid-write-ids", "t:1"]).output().unwrap();
+        assert_eq!(stderr(&output).contains("skep maintain"), is_warned, "{format}");
+        success(output);
+    }
+}

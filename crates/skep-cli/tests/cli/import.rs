@@ -85,6 +85,18 @@ fn overwrite_replaces_every_partition() {
 }
 
 #[test]
+fn a_table_stored_as_delta_has_a_log() {
+    let dir = Dir::new();
+    dir.file("a.csv", "id\n1\n2\n");
+    for _ in 0..2 {
+        success(import(&dir, "a.csv --table t --stored-as delta"));
+    }
+    assert!(dir.names_in("warehouse/default.db/t").contains(&"_delta_log".into()));
+    assert_failed(import(&dir, "a.csv --table t --stored-as parquet"), &["format"]);
+    assert_eq!(dir.query("SELECT sum(id) FROM t"), ["6"]);
+}
+
+#[test]
 fn upsert_keeps_the_last_row_of_a_key_and_the_columns_that_it_lacks() {
     let (dir, upsert) = (Dir::new(), "--table t --mode upsert --key id");
     dir.file("a.csv", "id,name,qty\n1,a,1\n2,b,2\n")

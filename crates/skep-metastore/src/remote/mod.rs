@@ -62,6 +62,8 @@ pub enum Errand {
     VacuumLog(TableId, Option<Millis>),
     /// Complete the log of a table that is about to be dropped.
     CompleteLog(TableId),
+    /// Write those files of a table that only its commit records hold.
+    WriteRedo(TableId),
 }
 
 /// What a server tells each connection that it admits.

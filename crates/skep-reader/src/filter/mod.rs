@@ -5,6 +5,7 @@ mod ready;
 mod sieve;
 mod value;
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt64Array};
@@ -45,6 +46,12 @@ pub trait Filter: Send + Sync {
     #[doc(hidden)]
     fn only_values(&self, _column: &Column) -> Option<ArrayRef> {
         None
+    }
+}
+
+impl fmt::Debug for dyn Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Filter").field("columns", &self.columns()).finish_non_exhaustive()
     }
 }
 

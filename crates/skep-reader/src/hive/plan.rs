@@ -1,14 +1,15 @@
 //! From a table's directory to a plan.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
 use skep_core::{
     Column, DirKind, Format, Ownership, Result, Storage, TableDef, TableName, Type, ValidTxnList,
-    ValidWriteIdList, WriteId, bail, fold_case, interrupt, join,
+    ValidWriteIdList, WriteId, bail, fold_case, interrupt, is_s3, join,
 };
-use skep_layout::{Selection, select};
+use skep_layout::{DELTA_LOG_DIR, HIDDEN_DIR, Selection, select};
 use skep_storage::map_requests;
 
 use super::columns::{Matched, Shapes};
@@ -30,7 +31,7 @@ const MAX_BYSTANDERS: usize = 100;
 pub struct HivePlan {
     /// The scan.
     pub plan: ScanPlan,
-    /// What was assumed for lack of a write id list, as a sentence for the user.
+    /// What had to be assumed, as sentences for the user.
     pub assumption: Option<String>,
 }
 
@@ -51,9 +52,11 @@ pub fn plan_hive_scan(
     let Matched { mut columns, places } = shapes.to_columns()?;
     survey.complete(&mut columns, &units);
     let table = define(root, columns, &units)?;
+    let mut assumed = Vec::from_iter(is_assumed.then(|| assumption(root, &units, &chosen)));
+    assumed.extend(redo_assumption(&*storage, root, &chosen));
     Ok(HivePlan {
         plan: plan(storage, &table, write_ids, units.iter().zip(&chosen), &places, request)?,
-        assumption: is_assumed.then(|| assumption(root, &units, &chosen)),
+        assumption: (!assumed.is_empty()).then(|| assumed.join(" ")),
     })
 }
 
@@ -253,6 +256,21 @@ pub(super) fn highest_write_id(units: &[Unit], chosen: &[Chosen]) -> WriteId {
     let in_names = units.iter().flat_map(|unit| &unit.dirs).map(|dir| dir.name.last);
     let events = chosen.iter().flat_map(Chosen::data_files).filter_map(Footer::events);
     in_names.chain(events.map(|events| *events.write_ids.end())).fold(0, WriteId::max)
+}
+
+/// The newest small commits of a warehouse's own Parquet table may be in its metastore only.
+fn redo_assumption(storage: &dyn Storage, root: &str, chosen: &[Chosen]) -> Option<String> {
+    let has = |dir: &str, name: &str| storage.exists(&join(dir, name)).unwrap_or(false);
+    let is_parquet = || chosen.iter().flat_map(Chosen::data_files).all(Footer::is_parquet);
+    if is_s3(root) || !is_parquet() || has(root, HIDDEN_DIR) || has(root, DELTA_LOG_DIR) {
+        return None;
+    }
+    let mut above = Path::new(root).ancestors().skip(1).filter_map(Path::to_str);
+    let warehouse = above.find(|dir| has(dir, &join(HIDDEN_DIR, "metastore")))?;
+    Some(format!(
+        "The warehouse at {warehouse} is assumed to have written the files of its newest small \
+         commits; `skep maintain` sees to that, and SQL reads them in any case."
+    ))
 }
 
 fn assumption(root: &str, units: &[Unit], chosen: &[Chosen]) -> String {

@@ -88,8 +88,7 @@ impl SkepTable {
             }
             Origin::History(reader, contents) => (reader, contents.clone()),
         };
-        // The time of the last read is approximate, and never worth a failed query.
-        let _ = reader.connection().metastore.note_read(self.table.id);
+        reader.touch_table(self.table.id);
         Ok((reader.plan(&contents, request)?, Some(contents)))
     }
 }

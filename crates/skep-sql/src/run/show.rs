@@ -161,9 +161,8 @@ impl Run<'_> {
                     .map(|it| it.table.clone())
                     .or(lock.resource.new_name.clone())
             })
-            .text("partition", |(_, lock, _)| {
-                lock.resource.partition.clone().filter(|path| !path.is_empty())
-            })
+            // As in Hive. Skep locks whole tables.
+            .text("partition", |_| None::<String>)
             .text("lock_state", |(.., state)| state.to_string())
             .text("lock_type", |(_, lock, _)| {
                 String::from(match lock.kind {

@@ -93,7 +93,7 @@ impl Manager {
 impl Image {
     /// `Damaged` if any record fails its checksum.
     pub fn load(export: Export) -> Result<Self> {
-        export.records.iter().try_for_each(|(key, value)| store::decode::<()>(key, value))?;
+        export.records.iter().try_for_each(|(key, value)| store::body_of(key, value).map(drop))?;
         let records = Arc::new(Records(Mutex::new(export.records.into_iter().collect())));
         let mut state = State::load(Store::new(records.clone()), export.time)?;
         for table in state.tables.values_mut() {

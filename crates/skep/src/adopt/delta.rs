@@ -35,7 +35,7 @@ impl Connection {
         takeover.table = set_properties(&takeover.table, &Vec::from_iter(given))?;
 
         let mut notes = vec![format!(
-            "version {} of its Delta log is now version 0; Delta readers keep the earlier ones",
+            "version {} of its Delta log becomes version 0; Delta readers keep the earlier ones",
             version.number
         )];
         if !takeover.dropped_properties.is_empty() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use skep_core::{Ownership, Result, TableDef, TableId, TableKind, WriteId, bail};
 use skep_layout::{DELTA_DIRS, HIDDEN_DIR, TableDir, Title};
+use skep_metastore::remote::Errand;
 use skep_reader::plain;
 use skep_storage::open_entry;
 use skep_txn::{Inventory, KnownDir, Site};
@@ -66,7 +67,7 @@ impl Connection {
             && let Ok(old) = self.dir.owned_table(table.id, &inventory.site.location)
             && old.exists()?
         {
-            self.upkeep.write_redo(Some(table.id))?;
+            self.run_errand(Errand::WriteRedo(table.id))?;
             inventory = self.metastore.inventory(table.id)?;
         }
         self.check_holds(location, &inventory.site, &inventory.dirs, inventory.last_write_id)?;

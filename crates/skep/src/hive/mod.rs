@@ -42,6 +42,7 @@ pub fn read_hive(path: impl AsRef<Path>) -> HiveScanBuilder {
 }
 
 /// A scan of a table's directory being set up. See [`read_hive`].
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct HiveScanBuilder {
     path: PathBuf,

@@ -37,7 +37,7 @@ impl ReadJob {
         let reader = table.reader()?;
         let job = Self { pin: reader.pin.id, table: table.id, as_of: version.map(AsOf::Version) };
         job.contents(&reader)?;
-        reader.connection().metastore.note_read(table.id)?;
+        reader.touch_table(table.id);
         reader.pin.detach(lease).map(|_| job)
     }
 

@@ -1,5 +1,6 @@
 //! An update deletes each row's old version and inserts its new one, under one write id.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
@@ -20,6 +21,17 @@ enum Assignment {
 }
 
 /// The new values of an update. The other columns keep theirs.
+///
+#[doc = include_str!("../example_orders.md")]
+/// use skep::arrow::compute::kernels::numeric::add;
+///
+/// let changes = skep::Assignments::new()
+///     .set("status", "REISSUED")
+///     .compute("id", |old| Ok(add(&old["id"], &Int64Array::new_scalar(100))?));
+/// orders.update(changes, skep::filter::eq("id", 2))?;
+/// assert_eq!(orders.scan().filter(skep::filter::eq("id", 102)).count()?, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Assignments(Vec<(String, Assignment)>);
@@ -63,6 +75,13 @@ impl Assignments {
             }
         }
         Ok(table.columns.iter().map(|column| assigned.get(&column.id).copied()).collect())
+    }
+}
+
+impl fmt::Debug for Assignments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let columns = Vec::from_iter(self.0.iter().map(|(column, _)| column));
+        f.debug_struct("Assignments").field("columns", &columns).finish_non_exhaustive()
     }
 }
 

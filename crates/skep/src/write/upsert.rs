@@ -20,7 +20,15 @@ use crate::Frame;
 use crate::options::names;
 
 /// How an upsert matches rows.
-#[derive(Clone)]
+///
+#[doc = include_str!("../example_orders.md")]
+/// let changes = orders_of(vec![1, 2, 3], vec!["SHIPPED", "GONE", "NEW"])?;
+/// let by_id = skep::Upsert::on(["id"]).delete_when(skep::filter::eq("status", "GONE"));
+/// let result = orders.upsert(changes, by_id)?;
+/// assert_eq!((result.rows_updated, result.rows_deleted, result.rows_inserted), (1, 1, 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Upsert {
     on: Vec<String>,

@@ -12,7 +12,7 @@ use crate::support::{Ask, Db, files};
 /// Stands for the path at which the warehouse was made, as if it had since been moved.
 const FORMER_PATH: &str = "/warehouse";
 
-fn play(db: &mut Db, text: &str) {
+pub(super) fn play(db: &mut Db, text: &str) {
     let mut script = Script::default();
     script.push(&text.replace("$WAREHOUSE", db.scratch().join("wh").to_str().unwrap()));
     while let Some(statement) = script.next_statement().unwrap() {
@@ -56,7 +56,7 @@ pub(super) fn make(to: &Path) {
     leave_no_trace(to, made_at.to_str().unwrap());
 }
 
-fn leave_no_trace(warehouse: &Path, made_at: &str) {
+pub(super) fn leave_no_trace(warehouse: &Path, made_at: &str) {
     for file in files(warehouse) {
         let (name, path) = (file.file_name().unwrap().to_str().unwrap(), warehouse.join(&file));
         if name.starts_with("LOG")

@@ -2,6 +2,7 @@
 //!
 //! `make stored-warehouse` adds that of the current version. One of a released version never changes.
 
+mod crashed;
 mod making;
 
 use std::fs;
@@ -58,9 +59,17 @@ fn stored(version: u32) -> PathBuf {
 }
 
 fn copy(from: &Path, to: &Path) {
-    for file in files(from) {
+    // An open warehouse also has a socket.
+    for file in files(from).into_iter().filter(|file| from.join(file).is_file()) {
         fs::create_dir_all(to.join(&file).parent().unwrap()).unwrap();
         fs::copy(from.join(&file), to.join(&file)).unwrap();
+    }
+}
+
+fn store_if_asked(made: &Path, place: &Path) {
+    if std::env::var_os("SKEP_STORE_WAREHOUSE").is_some() {
+        assert!(!place.exists(), "remove {place:?} first, if that version was never released");
+        copy(made, place);
     }
 }
 
@@ -203,11 +212,7 @@ fn a_warehouse_made_now_passes_the_same_checks() {
     let made = tempfile::tempdir().unwrap();
     making::make(made.path());
     check(made.path());
-    if std::env::var_os("SKEP_STORE_WAREHOUSE").is_some() {
-        let place = stored(FORMAT_VERSION);
-        assert!(!place.exists(), "remove {place:?} first, if that version was never released");
-        copy(made.path(), &place);
-    }
+    store_if_asked(made.path(), &stored(FORMAT_VERSION));
 }
 
 #[test]
