@@ -137,7 +137,7 @@ impl FileWriter {
         self.encoder.write(rows, id_columns.as_ref())
     }
 
-    fn end_chunk(&mut self) -> Result<()> {
+    pub(crate) fn end_chunk(&mut self) -> Result<()> {
         let chunk = std::mem::take(&mut self.chunk);
         if chunk.rows > 0 {
             let ids =

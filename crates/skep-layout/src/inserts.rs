@@ -77,6 +77,11 @@ impl Inserter {
         self.router.write(&mut TaskFiles { task: self.task, outputs }, batch)
     }
 
+    /// Starts encoding the rows that its open files hold back, on other threads if they are many.
+    pub fn end_rows(&mut self) -> Result<()> {
+        self.router.open_files().try_for_each(FileWriter::end_chunk)
+    }
+
     /// Finishes every file.
     pub fn finish(self, outputs: &mut OutputDirs) -> Result<()> {
         self.router.finish(&mut TaskFiles { task: self.task, outputs })

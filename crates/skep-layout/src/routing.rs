@@ -96,6 +96,10 @@ impl<F> Router<F> {
         self.backlog.add(&data, waiting)
     }
 
+    pub(crate) fn open_files(&mut self) -> impl Iterator<Item = &mut F> {
+        self.open.values_mut()
+    }
+
     pub(crate) fn finish(self, files: &mut impl Files<File = F>) -> Result<()> {
         self.open.into_values().try_for_each(|file| files.finish(file))?;
         for (target, batches) in self.backlog.targets() {

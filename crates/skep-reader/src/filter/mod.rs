@@ -1,5 +1,6 @@
 //! Which rows a scan, an update or a delete is about.
 
+mod key_index;
 mod keys;
 mod ready;
 mod sieve;
@@ -11,7 +12,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt64Array};
 use skep_core::{Column, Result};
 
-pub use keys::{KeyIndex, keys};
+pub use key_index::KeyIndex;
+pub use keys::keys;
 pub use ready::{all, and, eq, matching, range};
 pub use value::{Value, coerce};
 

@@ -8,7 +8,7 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 
-/// About one row in this many passes by chance.
+/// Each key sets two, both in one word. About one row in 170 then passes by chance.
 const BITS_PER_KEY: usize = 32;
 const MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
 
@@ -46,20 +46,27 @@ fn hashes(keys: &[ArrayRef]) -> Option<Vec<u64>> {
 impl Sieve {
     pub(super) fn of(keys: &[ArrayRef]) -> Option<Self> {
         let hashes = hashes(keys)?;
-        let bits = (hashes.len() * BITS_PER_KEY).next_power_of_two().max(64);
-        let (mut words, shift) = (vec![0; bits / 64], 64 - bits.ilog2());
-        for bit in hashes.iter().map(|hash| (hash >> shift) as usize) {
-            words[bit / 64] |= 1 << (bit % 64);
+        let words = (hashes.len() * BITS_PER_KEY / 64).next_power_of_two();
+        let mut sieve = Self { words: vec![0; words], shift: 64 - 12 - words.ilog2() };
+        for hash in hashes {
+            let (word, bits) = sieve.place(hash);
+            sieve.words[word] |= bits;
         }
-        Some(Self { words, shift })
+        Some(sieve)
+    }
+
+    /// Only the high bits of a product depend on all of the key.
+    fn place(&self, hash: u64) -> (usize, u64) {
+        let high = hash >> self.shift;
+        ((high >> 12) as usize, 1 << (high >> 6 & 63) | 1 << (high & 63))
     }
 
     /// The rows that may have one of the keys. One with a NULL has none.
     pub(super) fn pass(&self, keys: &[ArrayRef]) -> Option<BooleanBuffer> {
         let hashes = hashes(keys)?;
         Some(BooleanBuffer::collect_bool(hashes.len(), |row| {
-            let bit = (hashes[row] >> self.shift) as usize;
-            self.words[bit / 64] >> (bit % 64) & 1 == 1
+            let (word, bits) = self.place(hashes[row]);
+            self.words[word] & bits == bits
         }))
     }
 }

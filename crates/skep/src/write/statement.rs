@@ -199,7 +199,14 @@ impl<'t> Statement<'t> {
             .map_or(Ok(()), |it| conform_batch(&RecordBatch::new_empty(it), &self.table).map(drop))
     }
 
+    /// Lets the files begun so far be encoded while the statement goes on. Call it after the last row, as
+    /// they keep their threads until they are finished.
+    pub(super) fn end_rows(&mut self) -> Result<()> {
+        self.inserters.values_mut().try_for_each(Inserter::end_rows)
+    }
+
     pub(super) fn finish_inserts(&mut self) -> Result<()> {
+        self.end_rows()?;
         std::mem::take(&mut self.inserters)
             .into_values()
             .try_for_each(|inserter| inserter.finish(&mut self.outputs))

@@ -175,7 +175,7 @@ impl Source {
         let mut order = Vec::from_iter(0..rows.num_rows());
         order.sort_by_key(|row| rank(*row));
         let index = Arc::new(KeyIndex::new(key_names.clone(), &keys, order.into_iter())?);
-        let last_of_key: Vec<_> = index.find(&keys)?.into_iter().flatten().collect();
+        let last_of_key = index.kept_rows()?;
         if let Some(row) = (0..rows.num_rows())
             .find(|row| last_of_key[*row] != *row && rank(last_of_key[*row]) == rank(*row))
         {
@@ -251,11 +251,12 @@ impl Statement<'_> {
                 given.columns().iter().cloned().chain(columns_named(&old, &kept, "the table")?);
             self.insert_rows(WriteKind::Update, &RecordBatch::try_from_iter(names.zip(values))?)?;
         }
-        self.counts.updated += self.delete_rows(WriteKind::Update, replaced)?;
-        self.counts.deleted += self.delete_rows(WriteKind::InsertAndDelete, removed)?;
         let new = filter_record_batch(&source.rows, &BooleanArray::from(is_new))?;
         self.insert_rows(WriteKind::InsertAndDelete, &new)?;
+        self.end_rows()?;
         self.counts.inserted += new.num_rows() as u64;
+        self.counts.updated += self.delete_rows(WriteKind::Update, replaced)?;
+        self.counts.deleted += self.delete_rows(WriteKind::InsertAndDelete, removed)?;
         self.guard = Some(source.index);
         Ok(())
     }
