@@ -2,8 +2,9 @@
 
 Each sample is a fresh process on a fresh copy of the table, with a warm page cache. Timings leave out imports and
 engine start-up. Parquet is Snappy; retries and durability are the defaults; the fsyncs row counts calls per commit.
-Every cell runs once, then cells are repeated while --budget lasts (single statements first, cheapest first); a cell
-with fewer samples than --repeats says so. A second table gives Skep's share of the fastest peer's time.
+Every cell runs once, then the engines repeat each workload in turns while --budget lasts (single statements first,
+cheapest first); a cell with fewer samples than --repeats says so. A second table gives Skep's share of the fastest
+peer's time.
 """
 
 import argparse

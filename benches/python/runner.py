@@ -65,7 +65,7 @@ class Runner:
         return result | {"wall": perf_counter() - start}
 
     def run(self, names: list[str], selected: list[str], repeats: int, timeout: float, deadline: float) -> Results:
-        """Run every cell once, then repeat cells until `deadline`: single statements first, cheapest first."""
+        """Run every cell once, then repeat workloads until `deadline`: single statements first, cheapest first."""
         selected = [w for w in selected if w != "fsyncs" or shutil.which("strace")]
         plans = {name: self.plan(name, selected) for name in names}
         results: Results = {w: {name: [] for name in names} for w in ORIGIN if any(w in p for p in plans.values())}
@@ -77,10 +77,13 @@ class Runner:
         for w, name in ((w, name) for w in results for name in names if w in plans[name]):
             take(w, name)
         repeated = [w for w in results if w in selected and w not in ONCE]
-        firsts = [(s, w, name) for w in repeated for name in names for s in results[w][name]]
-        for _, cost, w, name in sorted(("commits" in s, s["wall"], w, name) for s, w, name in firsts if "wall" in s):
-            for _ in range(repeats - 1 if perf_counter() + 1.2 * cost * (repeats - 1) < deadline else 0):
-                take(w, name)
+        firsts = {w: {name: s[0] for name, s in results[w].items() if s and "wall" in s[0]} for w in repeated}
+        costs = {w: sum(first["wall"] for first in firsts[w].values()) for w in repeated}
+        for w in sorted(repeated, key=lambda w: (any("commits" in first for first in firsts[w].values()), costs[w])):
+            # The engines take turns, so that a slow minute of the machine falls on them all.
+            for _ in range(repeats - 1 if perf_counter() + 1.2 * costs[w] * (repeats - 1) < deadline else 0):
+                for name in firsts[w]:
+                    take(w, name)
         return results
 
 
