@@ -9,10 +9,8 @@ use std::time::Instant;
 use arrow::array::AsArray;
 use arrow::datatypes::Decimal128Type;
 use skep::{Format, Options, Table, TableOptions};
+use skep_alloc as _;
 use skep_benches::{Result, change, lineitem, load, median, setting};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const CHANGED_PERCENT: u64 = 10;
 const COMMITS: [u64; 2] = [1, 10];

@@ -14,10 +14,8 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use skep::{Format, Options, Table, TableOptions, Warehouse};
+use skep_alloc as _;
 use skep_benches::{FORMATS, Result, change, delete, drain, lineitem, load, median};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const BATCH_ROWS: usize = 8192;
 const ROUNDS: usize = 15;

@@ -7,14 +7,12 @@ use std::sync::Arc;
 
 use object_store::aws::AmazonS3Builder;
 use skep::{Options, TableOptions};
+use skep_alloc as _;
 use skep_benches::{Result, lineitem, load, print_times, setting, time_both};
 use skep_sql::Session;
 use skep_sql::datafusion::datasource::listing::ListingTableUrl;
 use skep_sql::datafusion::prelude::SessionContext;
 use tokio::runtime::Runtime;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Each has a filter that no statistics can answer, so that both sides decode the columns.
 const QUERIES: [&str; 3] = [

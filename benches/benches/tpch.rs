@@ -14,15 +14,13 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use skep::{Frame, TableOptions};
+use skep_alloc as _;
 use skep_benches::{Result, load, print_times, queries, setting, time_both};
 use skep_sql::datafusion::common::DFSchema;
 use skep_sql::datafusion::prelude::SessionContext;
 use skep_sql::{Output, Session};
 use tokio::runtime::Runtime;
 use tpchgen::generators as generate;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const TABLES: [&str; 8] =
     ["region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem"];

@@ -2,8 +2,7 @@
 
 use std::process::ExitCode;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use skep_alloc as _;
 
 fn main() -> ExitCode {
     skep_cli::run(std::env::args_os()).into()

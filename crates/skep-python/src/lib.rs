@@ -11,9 +11,7 @@ mod statement;
 mod table;
 
 use pyo3::prelude::*;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use skep_alloc as _;
 
 #[pymodule(name = "_native")]
 mod native {
