@@ -143,7 +143,7 @@ impl Client {
         ledger.position = ledger.position.max(position);
     }
 
-    fn create_database(&self) -> Result<()> {
+    pub(crate) fn create_database(&self) -> Result<()> {
         let name = format!("d{}", self.world.ledger.lock().next_stamp());
         self.world.attempt("create a database", &[], || self.wh.create_database(&name))?;
         self.world.ledger.lock().databases.push(name);

@@ -160,6 +160,8 @@ impl Run {
         }
         if dice.percent(25) {
             actors.push(repeat(self.connect(), 15, 40, Client::watch));
+            // Or the watcher would seldom look while a new database is not yet durable.
+            actors.push(repeat(self.connect(), 6, 60, Client::create_database));
         }
         let ending = if may_end { dice.below(100) } else { 100 };
         if ending < 15 {
