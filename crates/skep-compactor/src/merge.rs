@@ -16,8 +16,8 @@ use skep_layout::{Content, OutputDirs, TableDir, write_delete_events};
 use skep_reader::{Batches, ScanPlan, ScanRequest, Split, plan_scan, read_delete_events};
 use skep_txn::Merge;
 
-/// Encoding is the slower half, so more of these threads would only hold more rows.
-const DECODING_THREADS: usize = 2;
+/// The writer's thread and two more. Encoding is the slower half, so others would only hold more rows.
+const DECODING_THREADS: usize = 3;
 const TINY_ROWS: usize = 64;
 const TINY_BYTES: usize = 64 * 1024;
 const MOST_JOINED: usize = 64;
