@@ -59,6 +59,8 @@ fn options() -> Options {
     options.set_block_based_table_factory(&tables);
     options.set_write_buffer_size(BUFFER);
     options.set_max_open_files(128);
+    // By default each open starts 15 threads for what is seldom more than a few files.
+    options.set_max_file_opening_threads(1);
     options.set_log_level(LogLevel::Warn);
     options.set_keep_log_file_num(2);
     if os::forks() > 0 {
