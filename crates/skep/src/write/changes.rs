@@ -47,7 +47,6 @@ impl Statement<'_> {
                 }
             }
         }
-        self.end_rows()?;
         self.counts.updated += self.delete_rows(WriteKind::Update, replaced)?;
         self.counts.deleted += self.delete_rows(kind, removed)?;
         if named != self.distinct_rows_deleted() {

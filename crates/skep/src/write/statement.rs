@@ -199,9 +199,9 @@ impl<'t> Statement<'t> {
             .map_or(Ok(()), |it| conform_batch(&RecordBatch::new_empty(it), &self.table).map(drop))
     }
 
-    /// Lets the files begun so far be encoded while the statement goes on. Call it after the last row, as
-    /// they keep their threads until they are finished.
-    pub(super) fn end_rows(&mut self) -> Result<()> {
+    /// Lets the files begun so far be encoded while the statement goes on. They keep their threads until
+    /// they are finished.
+    fn end_rows(&mut self) -> Result<()> {
         self.inserters.values_mut().try_for_each(Inserter::end_rows)
     }
 
@@ -242,8 +242,9 @@ impl<'t> Statement<'t> {
         Scan::of_snapshot(&snapshot, self.txn.pin.clone(), &request)
     }
 
-    /// Writes the delete events, and returns their number.
+    /// Writes the delete events while the rows inserted so far are encoded, and returns their number.
     pub(super) fn delete_rows(&mut self, kind: WriteKind, rows: DeletedRows) -> Result<u64> {
+        self.end_rows()?;
         let mut count = 0;
         for (partition, rows) in rows.finish() {
             let task = self.task(kind)?;

@@ -136,7 +136,6 @@ impl Statement<'_> {
                 &RecordBatch::try_new(old.schema(), new.collect::<Result<_>>()?)?,
             )?;
         }
-        self.end_rows()?;
         self.counts.updated += self.delete_rows(WriteKind::Update, replaced)?;
         Ok(())
     }

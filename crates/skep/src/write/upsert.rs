@@ -253,7 +253,6 @@ impl Statement<'_> {
         }
         let new = filter_record_batch(&source.rows, &BooleanArray::from(is_new))?;
         self.insert_rows(WriteKind::InsertAndDelete, &new)?;
-        self.end_rows()?;
         self.counts.inserted += new.num_rows() as u64;
         self.counts.updated += self.delete_rows(WriteKind::Update, replaced)?;
         self.counts.deleted += self.delete_rows(WriteKind::InsertAndDelete, removed)?;
