@@ -165,7 +165,7 @@ mod tests {
     use std::collections::HashMap;
     use std::sync::Arc;
 
-    use arrow::array::{Int64Array, StringArray};
+    use arrow::array::{Float64Array, Int64Array, StringArray};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -180,6 +180,34 @@ mod tests {
             Arc::new(Int64Array::from_iter_values(keys.iter().map(|key| key.0))),
             Arc::new(StringArray::from_iter_values(keys.iter().map(|key| &key.1))),
         ]
+    }
+
+    /// Whether a file whose bounds are `min` and `max` is read for `keys`.
+    fn is_read<T, A>(keys: Vec<Option<T>>, min: Option<T>, max: Option<T>) -> bool
+    where
+        A: Array + FromIterator<Option<T>> + 'static,
+    {
+        let array = |values| Arc::new(A::from_iter::<Vec<_>>(values)) as ArrayRef;
+        let (sorted, mut possible) = (SortedColumn::of(&array(keys)).unwrap().unwrap(), [true]);
+        sorted.rule_out(&array(vec![min]), &array(vec![max]), &mut possible).unwrap();
+        possible[0]
+    }
+
+    fn has_key_within<T: PartialOrd>(keys: &[Option<T>], min: &Option<T>, max: &Option<T>) -> bool {
+        keys.iter().flatten().any(|key| {
+            min.as_ref().is_none_or(|min| min <= key) && max.as_ref().is_none_or(|max| key <= max)
+        })
+    }
+
+    fn text() -> impl Strategy<Value = Option<String>> {
+        prop::option::weighted(0.8, "[a\u{0}ż]{0,2}")
+    }
+
+    fn float() -> impl Strategy<Value = Option<f64>> {
+        prop::option::weighted(
+            0.8,
+            prop::sample::select(vec![f64::NEG_INFINITY, -1.5, -0.0, 0.0, 2.5]),
+        )
     }
 
     proptest! {
@@ -202,12 +230,22 @@ mod tests {
             min in prop::option::of(-45..45i64),
             max in prop::option::of(-45..45i64),
         ) {
-            let array = |values: Int64Array| Arc::new(values) as ArrayRef;
-            let sorted = SortedColumn::of(&array(values.clone().into())).unwrap().unwrap();
-            let mut possible = [true];
-            sorted.rule_out(&array(vec![min].into()), &array(vec![max].into()), &mut possible).unwrap();
-            let within = min.unwrap_or(i64::MIN)..=max.unwrap_or(i64::MAX);
-            prop_assert_eq!(possible, [values.iter().any(|value| within.contains(value))]);
+            let keys = Vec::from_iter(values.into_iter().map(Some));
+            prop_assert_eq!(has_key_within(&keys, &min, &max), is_read::<_, Int64Array>(keys, min, max));
+        }
+
+        #[test]
+        fn no_string_within_the_bounds_is_missed(
+            keys in prop::collection::vec(text(), 0..6), min in text(), max in text(),
+        ) {
+            prop_assert!(!has_key_within(&keys, &min, &max) || is_read::<_, StringArray>(keys, min, max));
+        }
+
+        #[test]
+        fn no_float_within_the_bounds_is_missed(
+            keys in prop::collection::vec(float(), 0..6), min in float(), max in float(),
+        ) {
+            prop_assert!(!has_key_within(&keys, &min, &max) || is_read::<_, Float64Array>(keys, min, max));
         }
     }
 }
