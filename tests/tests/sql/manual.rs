@@ -84,7 +84,7 @@ fn the_hive_page() -> Result<()> {
     Ok(())
 }
 
-/// Only compiled here: `make test-hive` makes the same call on a real metastore.
+/// Only compiled here: the program's tests make the same call on their mock metastore.
 fn _the_adoption_page(warehouse: &Warehouse) -> Result<skep::Adoption> {
     let options = skep::AdoptOptions::new().metastore("thrift://localhost:9083");
     let adoption = warehouse.adopt("shop.orders", "shop.orders", options)?;

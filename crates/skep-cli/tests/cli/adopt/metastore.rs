@@ -44,6 +44,21 @@ fn the_snapshot_and_the_columns_are_the_metastores() {
 }
 
 #[test]
+fn a_dry_run_changes_nothing_and_the_library_then_adopts_the_table() {
+    let dir = Dir::new();
+    busy_table(&dir, "orders");
+    let mock = Mock::of([("orders", Table::busy(uri_of(&dir, "orders")))]);
+    let report = dir.records(&["adopt", "shop.orders", "--metastore", &mock.uri, "--dry-run"], 0);
+    assert_eq!(report[0]["status"], "would adopt");
+    assert_eq!(dir.names_in(""), ["orders"]);
+
+    let warehouse = skep::connect(dir.path("warehouse")).unwrap();
+    let options = skep::AdoptOptions::new().metastore(&mock.uri);
+    assert_eq!(warehouse.adopt("shop.orders", "shop.orders", options).unwrap().rows, 3);
+    assert_eq!(dir.query("SELECT v FROM shop.orders ORDER BY v"), ["a2", "b", "d"]);
+}
+
+#[test]
 fn a_scan_holds_its_snapshot_until_it_ends() {
     let dir = Dir::new();
     busy_table(&dir, "t");
