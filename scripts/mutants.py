@@ -104,7 +104,7 @@ def main(work: Path) -> int:
         path.write_text(source.replace(mutant.right, mutant.wrong))
         caught_by = failing_tests(work)
         path.write_text(source)
-        print(f"{f'caught by {len(caught_by)} of 2' if caught_by else 'SURVIVED':<17} {mutant.rule}", flush=True)
+        print(f"{f'caught by {len(caught_by)}' if caught_by else 'SURVIVED':<11} {mutant.rule}", flush=True)
         survivors += not caught_by
     return int(survivors > 0)
 

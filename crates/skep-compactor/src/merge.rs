@@ -16,7 +16,7 @@ use skep_layout::{Content, OutputDirs, TableDir, write_delete_events};
 use skep_reader::{Batches, ScanPlan, ScanRequest, Split, plan_scan, read_delete_events};
 use skep_txn::Merge;
 
-/// The writer's thread and two more. Encoding is the slower half, so others would only hold more rows.
+/// Encoding is the slower half, so more threads would only hold more rows.
 const DECODING_THREADS: usize = 3;
 const TINY_ROWS: usize = 64;
 const TINY_BYTES: usize = 64 * 1024;
