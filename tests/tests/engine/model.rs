@@ -22,6 +22,9 @@ use crate::support::{DAY, FORMATS, Paused, Sim, assert_sound, batch, of, texts};
 
 const TABLES: [&str; 2] = ["flat", "parted"];
 const SLOTS: usize = 3;
+/// A snapshot's write ids are worked out at its first use. This slot is not read after each step, so
+/// that its first use can come after others have committed.
+const UNWATCHED: Slot = 0;
 
 /// A transaction's slot. An empty slot stands for no transaction.
 type Slot = usize;
@@ -119,11 +122,16 @@ impl Run {
         }
     }
 
+    fn check_view(&mut self, slot: Slot, table: usize) {
+        let (handle, expected) = self.view(slot, table);
+        self.check_scan(start_scan(&handle), expected);
+    }
+
     fn check(&mut self, tables: impl IntoIterator<Item = usize>) {
         for table in tables {
-            for slot in self.txns.keys().copied().chain([SLOTS]).collect::<Vec<_>>() {
-                let (handle, expected) = self.view(slot, table);
-                self.check_scan(start_scan(&handle), expected);
+            let watched = self.txns.keys().copied().filter(|slot| *slot != UNWATCHED);
+            for slot in watched.chain([SLOTS]).collect::<Vec<_>>() {
+                self.check_view(slot, table);
             }
         }
     }
@@ -167,6 +175,9 @@ impl Run {
     }
 
     fn commit(&mut self, slot: Slot) {
+        if slot == UNWATCHED && self.txns.contains_key(&slot) {
+            (0..TABLES.len()).for_each(|table| self.check_view(slot, table));
+        }
         let Some((txn, drafts)) = self.txns.remove(&slot) else { return };
         let conflicts =
             self.model.iter().zip(&drafts).any(|(table, draft)| table.conflicts_with(draft));
