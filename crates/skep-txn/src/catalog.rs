@@ -11,6 +11,7 @@ use crate::manifest::Moment;
 use crate::past::alters_values;
 use crate::state::State;
 use crate::store::Space;
+use crate::table::Table;
 use crate::{Manager, Note, PinId, Site};
 
 impl Manager {
@@ -109,7 +110,7 @@ impl State {
                     }
                 }
                 CatalogChange::PutTable(def) | CatalogChange::UndropTable(def) => {
-                    let record = &self.table(def.id)?.record;
+                    let Table { record, site: held, .. } = self.table(def.id)?;
                     match change {
                         CatalogChange::PutTable(_) => self.check_unaltered(txn, def.id)?,
                         _ if record.dropped.is_some() && record.created_by == txn => {}
@@ -123,8 +124,7 @@ impl State {
                         bail!(AlreadyExists, "table {} already exists", def.name);
                     }
                     let site = Site::of(def);
-                    if (&site.location, site.purges) != (&record.site.location, record.site.purges)
-                    {
+                    if (&site.location, site.purges) != (&held.location, held.purges) {
                         self.check_site(def.id, &site)?;
                     }
                 }
@@ -157,12 +157,10 @@ impl State {
         if earlier.as_ref().is_some_and(|earlier| alters_values(earlier, &def)) {
             record.lost_column = now.seq;
         }
-        let moved_from = Some(record.site.location.clone()).filter(|old| *old != def.location);
+        let moved_from = Some(table.site.location.clone()).filter(|old| *old != def.location);
         let was_dropped = record.dropped.take();
         record.absences.extend(was_dropped.map(|dropped| dropped.seq..now.seq));
-        record.site.follow(&def);
-        record.defs.push((now.seq, def.clone()));
-        table.manifest.set_cleans_adopted(record.site.cleans_adopted);
+        table.define(def.clone(), now.seq);
         table.save_record(&mut self.store);
         self.names.insert((def.name.folded(), def.id));
         if earlier.is_none() || was_dropped.is_some() || moved_from.is_some() {

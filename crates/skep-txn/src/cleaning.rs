@@ -168,7 +168,7 @@ impl Manager {
             }
             table.manifest.forget(store, &garbage.replaced);
             if let Some(written) = &garbage.redo
-                && garbage.site.location == table.record.site.location
+                && garbage.site.location == table.site.location
             {
                 table.drop_redo(store, written, now);
             }
@@ -283,7 +283,7 @@ impl State {
         Ok(Garbage {
             redo,
             table: record.id,
-            site: record.site.clone(),
+            site: table.site.clone(),
             partitions: table.manifest.partition_count(),
             disposal,
             retention,

@@ -239,7 +239,7 @@ impl State {
         for change in &request.catalog {
             let CatalogChange::PutTable(def) = change else { continue };
             let table = self.loaded_table(def.id)?;
-            if def.location != table.record.site.location
+            if def.location != table.site.location
                 && table.manifest.all().any(|dir| dir.added > snapshot)
             {
                 bail!(Conflict, "{} was compacted while its new location was checked", def.name);

@@ -105,10 +105,11 @@ impl Manager {
             {
                 bail!(Conflict, "the dropped table is being moved; try again");
             }
-            let site = Site { location, ..entry.record.site.clone() };
+            let site = Site { location, ..entry.site.clone() };
             state.check_site(table, &site)?;
             let (entry, store) = state.table_mut(table)?;
-            (entry.record.site, entry.record.created_by) = (site, txn);
+            entry.reserve(site.location);
+            entry.record.created_by = txn;
             entry.record.dropped.iter_mut().for_each(|dropped| dropped.shelf = None);
             entry.save_record(store);
             Ok(((), state.next_seq()))
@@ -129,7 +130,7 @@ impl Table {
     }
 
     fn restorable(&self, now: Millis) -> Option<DroppedTable> {
-        let (dropped, site) = (self.record.dropped?, &self.record.site);
+        let (dropped, site) = (self.record.dropped?, &self.site);
         let expires = self.expiry().filter(|expires| now < *expires)?;
         let table = TableDef { location: site.location.clone(), ..(**self.last_def()?).clone() };
         (site.tenure == Tenure::Managed || (site.tenure == Tenure::External && !site.purges))
@@ -138,7 +139,7 @@ impl Table {
 
     /// What is due for a dropped table that nothing uses. The manifest must be loaded.
     pub(crate) fn disposal(&self, now: Millis) -> Option<Disposal> {
-        let (site, has_expired) = (&self.record.site, self.expiry()? <= now);
+        let (site, has_expired) = (&self.site, self.expiry()? <= now);
         let manifest = || self.last_def().map(|def| Arc::new(self.portable_manifest(def)));
         Some(match (self.record.dropped?.shelf, site.tenure) {
             (Some(_), _) if !has_expired => return None,
@@ -162,7 +163,7 @@ impl State {
         let Some(table) = self.tables.get_mut(&id) else { return };
         table.record.dropped = Some(Dropped { seq: now.seq, time: now.time, purge, shelf: None });
         table.save_record(&mut self.store);
-        let site = table.record.site.clone();
+        let site = table.site.clone();
         let name = table.last_def().map(|def| def.name.clone());
         // Another writer's table is not left behind, and must not be offered for reclaiming.
         let is_foreign = table.last_def().is_some_and(|def| def.is_foreign());

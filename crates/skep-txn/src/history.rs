@@ -109,8 +109,7 @@ impl Table {
         record.ok_or_else(|| {
             error!(
                 Damaged,
-                "the metastore has lost version {version} of the table at {}",
-                self.record.site.location
+                "the metastore has lost version {version} of the table at {}", self.site.location
             )
         })
     }
@@ -152,7 +151,7 @@ impl Table {
             error!(
                 Damaged,
                 "the metastore has lost the write set of version {version} at {}",
-                self.record.site.location
+                self.site.location
             )
         })
     }

@@ -153,7 +153,7 @@ impl Manager {
                 is_aborted: write.aborted.is_some(),
             });
             Ok(Inventory {
-                site: table.record.site.clone(),
+                site: table.site.clone(),
                 dirs: table.known_dirs().collect(),
                 unsettled: unsettled.collect(),
                 compacting: compacting.collect(),

@@ -150,7 +150,7 @@ impl State {
         let began = self.seq_of(Some(self.open_txn(txn)?.pin))?;
         let table = self.loaded_table(request.table)?;
         let is_in_place = table.def().is_ok()
-            && table.def_at(began).is_ok_and(|def| def.location == table.record.site.location);
+            && table.def_at(began).is_ok_and(|def| def.location == table.site.location);
         let live: BTreeSet<_> =
             table.manifest.live(&request.partition).map(|dir| dir.name).collect();
         let inputs: Vec<_> = request.merges.iter().flat_map(|merge| merge.inputs.clone()).collect();

@@ -242,7 +242,7 @@ impl State {
         }
         let table = TableDef {
             name: table.def_at(self.seq_of(Some(pin))?)?.name.clone(),
-            location: table.record.site.location.clone(),
+            location: table.site.location.clone(),
             ..(**def).clone()
         };
         let snapshot = view.into_snapshot(Arc::new(table), ValidTxnList::ALL_VALID, partitions);

@@ -40,7 +40,7 @@ impl State {
             Some(table) => bail!(
                 Damaged,
                 "the metastore's ids for the table at {} are out of range",
-                table.record.site.location
+                table.site.location
             ),
             None => Ok(()),
         }

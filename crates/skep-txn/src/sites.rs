@@ -65,12 +65,6 @@ impl Site {
             && other.tenure != Tenure::None
             && !(only_reads(self) && only_reads(other))
     }
-
-    pub(crate) fn follow(&mut self, table: &TableDef) {
-        let earlier = std::mem::replace(self, Self::of(table)).layouts;
-        let newest = self.layouts.clone();
-        self.layouts.extend(earlier.into_iter().filter(|layout| !newest.contains(layout)));
-    }
 }
 
 /// A directory that a table has, or keeps for its readers after being dropped.
@@ -118,11 +112,11 @@ impl Manager {
         self.run_synced(|state| {
             let id = TableId(state.counters.table + 1);
             state.check_site(id, &site)?;
+            let table =
+                Table::new(TableRecord::new(id, site, txn), TableCounters::new(id, last_write_id))?;
             state.update_txn(txn, |txn| txn.tables.insert(id))?;
             state.counters.table = id.0;
             let seq = state.next_seq();
-            let table =
-                Table::new(TableRecord::new(id, site, txn), TableCounters::new(id, last_write_id));
             table.save_record(&mut state.store);
             table.save_counters(&mut state.store);
             state.tables.insert(id, table);
@@ -154,7 +148,7 @@ impl Table {
         Tenancy {
             table: self.record.id,
             name: self.last_def().map(|def| def.name.clone()),
-            site: self.record.site.clone(),
+            site: self.site.clone(),
             is_dropped: self.record.dropped.is_some(),
         }
     }
@@ -162,14 +156,12 @@ impl Table {
 
 impl State {
     fn tenants(&self) -> impl Iterator<Item = &Table> {
-        self.tables
-            .values()
-            .filter(|table| table.record.site.tenure != Tenure::None && !table.has_left())
+        self.tables.values().filter(|table| table.site.tenure != Tenure::None && !table.has_left())
     }
 
     pub(crate) fn check_site(&self, id: TableId, site: &Site) -> Result<()> {
         let clashes = |other: &&Table| {
-            let theirs = &other.record.site;
+            let theirs = &other.site;
             other.record.id != id
                 && theirs.excludes(site)
                 && overlap(&theirs.location, &site.location)

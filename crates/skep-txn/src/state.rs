@@ -197,8 +197,8 @@ fn load_tables(store: &Store) -> Result<BTreeMap<TableId, Table>> {
     let mut tables: BTreeMap<_, _> = records
         .into_iter()
         .zip(counters)
-        .map(|(record, counters)| (record.id, Table::new(record, counters)))
-        .collect();
+        .map(|(record, counters)| Ok((record.id, Table::new(record, counters)?)))
+        .collect::<Result<_>>()?;
     for write in store.scan::<Write>(Space::Write.key())? {
         tables.get_mut(&write.table).ok_or_else(inconsistent)?.writes.insert(write.first, write);
     }

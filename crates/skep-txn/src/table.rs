@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use skep_core::{Millis, Result, Seq, TableDef, TableId, TxnId, WriteId};
+use skep_core::{Millis, Result, Seq, TableDef, TableId, TxnId, WriteId, error};
 
 use crate::dropped::Dropped;
 use crate::manifest::{Epoch, Manifest, Moment};
@@ -20,7 +20,10 @@ use crate::{Leftovers, SessionId, Site};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TableRecord {
     pub(crate) id: TableId,
-    pub(crate) site: Site,
+    /// The site of a creation or an UNDROP that has not committed. Otherwise the last definition gives it.
+    pub(crate) reserved: Option<Site>,
+    /// The names of the partition columns that it had before being replaced.
+    pub(crate) earlier_layouts: Vec<Vec<String>>,
     /// The transaction that created it, or last tried to bring it back.
     pub(crate) created_by: TxnId,
     /// Each definition with the change that made it, oldest first. Empty until the creation commits.
@@ -36,7 +39,24 @@ pub(crate) struct TableRecord {
 impl TableRecord {
     pub(crate) fn new(id: TableId, site: Site, created_by: TxnId) -> Self {
         let (defs, dropped, absences, lost_column, leftovers) = Default::default();
-        Self { id, site, created_by, defs, dropped, absences, lost_column, leftovers }
+        let (reserved, earlier_layouts) = (Some(site), Vec::new());
+        Self {
+            id,
+            reserved,
+            earlier_layouts,
+            created_by,
+            defs,
+            dropped,
+            absences,
+            lost_column,
+            leftovers,
+        }
+    }
+
+    fn site(&self) -> Option<Site> {
+        let mut site = self.reserved.clone().or_else(|| Some(Site::of(&self.defs.last()?.1)))?;
+        site.layouts.extend_from_slice(&self.earlier_layouts);
+        Some(site)
     }
 }
 
@@ -68,6 +88,8 @@ pub(crate) struct TableCounters {
 
 pub(crate) struct Table {
     pub(crate) record: TableRecord,
+    /// Follows from the record. Only the methods below change it.
+    pub(crate) site: Site,
     pub(crate) counters: TableCounters,
     /// Open and aborted write ids, by first id.
     pub(crate) writes: BTreeMap<WriteId, Write>,
@@ -102,18 +124,48 @@ impl TableCounters {
 }
 
 impl Table {
-    pub(crate) fn new(record: TableRecord, counters: TableCounters) -> Self {
+    pub(crate) fn new(record: TableRecord, counters: TableCounters) -> Result<Self> {
+        let site = record.site().ok_or_else(|| {
+            error!(Damaged, "the metastore's record of table {} has no location", record.id.0)
+        })?;
         let mut manifest = Manifest::new(record.id);
-        manifest.set_cleans_adopted(record.site.cleans_adopted);
-        Self {
+        manifest.set_cleans_adopted(site.cleans_adopted);
+        Ok(Self {
             manifest,
             record,
+            site,
             counters,
             writes: BTreeMap::new(),
             reserved_at: 0,
             gate: None,
             stream_commits: 0,
-        }
+        })
+    }
+
+    /// Adds a definition, whose site becomes the table's.
+    pub(crate) fn define(&mut self, def: Arc<TableDef>, seq: Seq) {
+        let mut earlier = std::mem::replace(&mut self.site, Site::of(&def)).layouts;
+        earlier.retain(|layout| !self.site.layouts.contains(layout));
+        self.site.layouts.extend_from_slice(&earlier);
+        (self.record.reserved, self.record.earlier_layouts) = (None, earlier);
+        self.record.defs.push((seq, def));
+        self.manifest.set_cleans_adopted(self.site.cleans_adopted);
+    }
+
+    /// Takes a directory ahead of the definition that will name it.
+    pub(crate) fn reserve(&mut self, location: String) {
+        self.site.location = location;
+        let mut own = self.site.clone();
+        own.layouts.retain(|layout| !self.record.earlier_layouts.contains(layout));
+        self.record.reserved = Some(own);
+    }
+
+    /// Makes it as if the table had always been at `location`.
+    pub(crate) fn transplant(&mut self, location: String) {
+        let of_defs = self.record.defs.iter_mut().map(|(_, def)| &mut Arc::make_mut(def).location);
+        let reserved = self.record.reserved.iter_mut().map(|site| &mut site.location);
+        of_defs.chain(reserved).for_each(|it| it.clone_from(&location));
+        self.site.location = location;
     }
 
     /// The definition that a snapshot at `seq` sees.

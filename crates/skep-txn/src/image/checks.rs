@@ -14,7 +14,7 @@ impl Image {
         let (mut found, mut names) = (Vec::new(), BTreeSet::new());
         let mut sites: BTreeMap<&str, Vec<&Table>> = BTreeMap::new();
         for table in self.state.tables.values().filter(|table| has_site(table)) {
-            sites.entry(table.record.site.location.as_str()).or_default().push(table);
+            sites.entry(table.site.location.as_str()).or_default().push(table);
         }
         for table in self.state.tables.values() {
             let Ok(def) = table.def() else { continue };
@@ -96,22 +96,20 @@ fn is_committed(table: &Table, id: WriteId) -> bool {
 }
 
 fn has_site(table: &Table) -> bool {
-    table.record.site.tenure != Tenure::None && !table.has_left()
+    table.site.tenure != Tenure::None && !table.has_left()
 }
 
 /// Of two directories that overlap, the inner one is reported.
 fn check_site(table: &Table, sites: &BTreeMap<&str, Vec<&Table>>) -> Result<()> {
-    let site = &table.record.site;
+    let site = &table.site;
     let above =
         std::iter::successors(Some(site.location.as_str()), |path| Some(path.rsplit_once('/')?.0));
     let mut others = above.filter_map(|path| sites.get(path)).flatten();
-    match others
-        .find(|other| other.record.id != table.record.id && other.record.site.excludes(site))
-    {
+    match others.find(|other| other.record.id != table.record.id && other.site.excludes(site)) {
         Some(other) => bail!(
             Damaged,
             "the table's directory overlaps {}, which is another's",
-            other.record.site.location
+            other.site.location
         ),
         None => Ok(()),
     }

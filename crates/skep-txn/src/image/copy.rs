@@ -2,7 +2,6 @@
 //! flight, and all its transactional tables inside it or in its own data root.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use skep_core::{KvBatch, Result, S3_SCHEME, TableId, fold_case, is_absolute, is_within, join};
 
@@ -46,7 +45,7 @@ impl BackupPlaces {
 impl Image {
     /// The places of a backup that has this data root, or none.
     pub fn backup_places(&self, new_root: Option<String>) -> Result<BackupPlaces> {
-        let of_tables = self.state.tables.values().map(|table| &table.record.site.location);
+        let of_tables = self.state.tables.values().map(|table| &table.site.location);
         let all =
             Vec::from_iter(of_tables.chain(self.state.databases.values().map(|it| &it.location)));
         let has_own_dirs =
@@ -107,14 +106,11 @@ impl Image {
             let record = &mut table.record;
             record.leftovers.clear();
             let waits_at =
-                record.dropped.and_then(|_| places.of_dropped(record.id, &record.site.location));
+                record.dropped.and_then(|_| places.of_dropped(record.id, &table.site.location));
             let shelf = if waits_at.is_some() { Shelf::InPlace } else { Shelf::Away };
             record.dropped.iter_mut().for_each(|dropped| dropped.shelf = Some(shelf));
-            if !matches!(record.site.tenure, Tenure::Plain | Tenure::None) {
-                record.site.location = waits_at.unwrap_or_else(|| places.of(&record.site.location));
-                for (_, def) in &mut record.defs {
-                    Arc::make_mut(def).location.clone_from(&record.site.location);
-                }
+            if !matches!(table.site.tenure, Tenure::Plain | Tenure::None) {
+                table.transplant(waits_at.unwrap_or_else(|| places.of(&table.site.location)));
             }
             table.save_record(store);
             table.save_counters(store);

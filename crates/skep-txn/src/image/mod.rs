@@ -108,7 +108,7 @@ impl Image {
     pub fn holdings(&self) -> Vec<Holding> {
         let now = self.state.now;
         let holding = |table: &Table| {
-            let location = table.record.site.location.clone();
+            let location = table.site.location.clone();
             let def = TableDef { location, ..(**table.last_def()?).clone() };
             let garbage =
                 expired(table, now).into_iter().map(|(_, partition, name)| (partition, name));
@@ -126,7 +126,7 @@ impl Image {
 }
 
 fn is_held(table: &Table, now: Millis) -> bool {
-    let is_managed = table.record.site.tenure == Tenure::Managed;
+    let is_managed = table.site.tenure == Tenure::Managed;
     table.last_def().is_some() && table.expiry().is_none_or(|expiry| is_managed && now < expiry)
 }
 
