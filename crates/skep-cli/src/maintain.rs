@@ -29,15 +29,15 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
 
 /// The transactions of the compactions on record whose output became visible.
 fn published(connection: &Connection) -> skep::Result<BTreeSet<TxnId>> {
-    let requests = connection.metastore.compactions()?;
+    let requests = connection.compactions()?;
     Ok(requests.iter().filter_map(|request| request.committed.and(request.txn)).collect())
 }
 
 fn at_work(connection: &Connection) -> Option<String> {
-    let mut requests = connection.metastore.compactions().ok()?;
+    let mut requests = connection.compactions().ok()?;
     requests.retain(|request| request.is_active());
     let request = requests.first()?;
-    let table = connection.metastore.table(None, request.table).ok()?;
-    let place = format!("{} {}", table.name, request.partition);
+    let table = connection.name_of(request.table).ok()??;
+    let place = format!("{table} {}", request.partition);
     Some(printable(&format!("compacting {} ({} to go)", place.trim_end(), requests.len())))
 }

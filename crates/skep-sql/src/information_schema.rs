@@ -12,10 +12,10 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use skep::internals::Connection;
-use skep_core::{ErrorKind, Millis, Ownership, Result, TableDef, TableKind, bail};
+use skep_core::{Millis, Ownership, Result, TableDef, TableKind, bail};
 use skep_reader::plain;
 
-use crate::errors::{Converted, allowing, to_datafusion};
+use crate::errors::{Converted, to_datafusion};
 use crate::listing::Listing;
 use crate::lookup::Lookup;
 use crate::parser::{CATALOG, type_text};
@@ -85,8 +85,7 @@ struct Use {
 impl Use {
     fn of(connection: &Connection, table: &TableDef) -> Result<Self> {
         // One that was dropped since the snapshot, or is not yet committed, has no figures.
-        let inventory =
-            allowing(ErrorKind::NotFound, true, connection.metastore.inventory(table.id))?;
+        let inventory = connection.inventory(table.id)?;
         let Some(inventory) = inventory.filter(|_| table.kind != TableKind::View) else {
             return Ok(Self::default());
         };

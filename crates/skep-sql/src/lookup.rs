@@ -36,7 +36,7 @@ impl Lookup {
 
     pub(crate) fn databases(&self) -> Result<Vec<DatabaseDef>> {
         match &self.reader {
-            Ok(reader) => reader.connection().metastore.databases(),
+            Ok(reader) => reader.connection().databases(),
             Err(_) => Ok(vec![skep_catalog::define_database(TableName::DEFAULT_DATABASE.into())?]),
         }
     }

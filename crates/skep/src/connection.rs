@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use skep_compactor::{Background, Upkeep};
-use skep_core::{Result, error};
+use skep_core::{Result, TxnId, error};
 use skep_delta::Publisher;
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
@@ -31,9 +31,9 @@ pub struct Connection {
     owes_share: AtomicBool,
     pub(crate) redo: Redo,
     pub(crate) publishing: Publishing,
-    /// Its compactor.
+    /// Its compactor, for tests to run a step at a time.
     pub upkeep: Arc<Upkeep>,
-    /// Its state.
+    /// Its state. Outside this crate, only the server and tests go to it directly.
     pub metastore: Metastore,
     /// Its directory.
     pub dir: WarehouseDir,
@@ -85,6 +85,13 @@ impl Connection {
             is_released: false.into(),
             foreign: Mutex::default(),
         })
+    }
+
+    /// Aborts other people's transactions, so that what they held back can go on.
+    pub fn abort_transactions(&self, txns: Vec<TxnId>) -> Result<()> {
+        self.metastore.abort_by_hand(txns)?;
+        self.wake_upkeep();
+        Ok(())
     }
 
     /// Says that there may be compaction or cleaning to do.

@@ -1,8 +1,9 @@
 //! Compaction, cleaning and publishing that a caller waits for. The client of a server has them done there.
 
-use skep_core::Result;
+use skep_core::{PartitionPath, Result, TableDef};
 use skep_delta::Chore;
 use skep_metastore::remote::Errand;
+use skep_txn::CompactionKind;
 
 use crate::connection::Connection;
 
@@ -27,6 +28,24 @@ impl Connection {
             }
             Errand::CompleteLog(table) => self.complete_log(&*self.metastore.table(None, table)?),
         }
+    }
+
+    /// Compacts these partitions in turn, or without `waits` only queues them. An error among them ends it.
+    pub fn compact(
+        &self,
+        table: &TableDef,
+        mut partitions: impl Iterator<Item = Result<PartitionPath>>,
+        kind: CompactionKind,
+        waits: bool,
+    ) -> Result<()> {
+        let outcome = self.publishing_around(table, || {
+            partitions.try_for_each(|partition| match waits {
+                true => self.run_errand(Errand::Compact(table.id, partition?, kind)),
+                false => self.metastore.enqueue(table.id, partition?, kind, true).map(drop),
+            })
+        });
+        self.wake_upkeep();
+        outcome
     }
 
     /// As [`run_errand`](Self::run_errand), where a failure leaves the caller's own work standing.

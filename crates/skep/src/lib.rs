@@ -52,6 +52,7 @@ mod publishing;
 mod reader;
 mod redo;
 mod scan;
+mod status;
 mod survey;
 mod table;
 mod transaction;

@@ -95,7 +95,7 @@ impl Connection {
 
     /// Publishes commits before a compaction can be folded in with them, and queues the compactions
     /// that logs wait for. What goes wrong is for the next attempt to report.
-    pub fn publish_ahead(&self) {
+    pub(crate) fn publish_ahead(&self) {
         for table in self.tables_behind().unwrap_or_default() {
             let patience = self.publishing.patience_for(table);
             match patience.is_zero() {
@@ -107,7 +107,7 @@ impl Connection {
     }
 
     /// Runs a compaction that was asked for, and gives it a Delta version of its own.
-    pub fn publishing_around<T>(&self, table: &TableDef, compact: impl FnOnce() -> T) -> T {
+    pub(crate) fn publishing_around<T>(&self, table: &TableDef, compact: impl FnOnce() -> T) -> T {
         let has_stopped = || matches!(*self.publishing.thread.lock(), Thread::Stopped);
         if !table.is_delta || (!self.metastore.is_remote() && has_stopped()) {
             return compact();

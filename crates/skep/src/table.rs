@@ -7,7 +7,6 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, SchemaRef};
 use skep_catalog::{add_columns, check_agrees, set_properties};
 use skep_core::{Format, Result, TableDef, TableId, bail};
-use skep_metastore::remote::Errand;
 use skep_reader::ScanRequest;
 use skep_txn::{CompactionKind, Scope};
 
@@ -184,12 +183,8 @@ impl Table {
         let connection = self.outside_transaction("a compaction")?;
         let snapshot = self.reader()?.snapshot(self.id)?;
         snapshot.table.check_not_foreign()?;
-        let mut paths = snapshot.partitions.into_iter().map(|partition| partition.path);
-        let outcome = connection.publishing_around(&snapshot.table, || {
-            paths.try_for_each(|path| connection.run_errand(Errand::Compact(self.id, path, kind)))
-        });
-        connection.wake_upkeep();
-        outcome
+        let paths = snapshot.partitions.into_iter().map(|partition| Ok(partition.path));
+        connection.compact(&snapshot.table, paths, kind, true)
     }
 
     pub(crate) fn check_agrees_with(&self, options: &TableOptions) -> Result<()> {

@@ -83,6 +83,12 @@ impl Connection {
         Ok(obstacles)
     }
 
+    /// The paths that [`vacuum`](Self::vacuum) would remove.
+    pub fn vacuum_preview(&self, id: TableId, retain: Option<Millis>) -> Result<Vec<String>> {
+        self.publish_ahead();
+        self.upkeep.cleaner.preview(id, retain)
+    }
+
     /// A sentence on each thing in the table's Delta log that may still have a deleted value.
     fn kept_in_log(&self, table: &TableDef, versions_too: bool) -> Result<Vec<String>> {
         let remains = skep_delta::remains_in_log(&self.dir.table(&table.location))?;

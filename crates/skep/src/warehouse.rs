@@ -84,14 +84,7 @@ impl Warehouse {
 
     /// The names of the databases.
     pub fn databases(&self) -> Result<Vec<String>> {
-        Ok(self
-            .link
-            .connection()?
-            .metastore
-            .databases()?
-            .into_iter()
-            .map(|database| database.name)
-            .collect())
+        Ok(self.link.connection()?.databases()?.into_iter().map(|database| database.name).collect())
     }
 
     /// The full names of a database's tables.

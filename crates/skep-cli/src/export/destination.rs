@@ -6,7 +6,7 @@ use std::{fmt, fs, io, process};
 
 use skep::Result;
 use skep::internals::Connection;
-use skep_core::{Storage, bail, error, is_within, join};
+use skep_core::{Storage, bail, error, join};
 use skep_layout::HIDDEN_DIR;
 use skep_storage::LocalStorage;
 
@@ -56,17 +56,10 @@ impl Destination {
 
     /// Refuses a place where the file would change a table, or be mixed with other rows.
     pub(super) fn check(&self, connection: Option<&Connection>) -> Result<()> {
-        if let Some(Connection { metastore, dir, .. }) = connection {
-            // A view has no location.
-            for tenancy in metastore.tenancies()?.iter().filter(|it| !it.site.location.is_empty()) {
-                let path = dir.path_of(&tenancy.site.location);
-                if is_within(&self.path, &LocalStorage.resolve(&path).unwrap_or(path)) {
-                    bail!(
-                        Invalid,
-                        "cannot export to {self}: it would be among the files of {tenancy}"
-                    );
-                }
-            }
+        if let Some(connection) = connection
+            && let Some(tenancy) = connection.tenant_of(&self.path)?
+        {
+            bail!(Invalid, "cannot export to {self}: it would be among the files of {tenancy}");
         }
         // These marks give away the directories of other warehouses too.
         for folder in self.folders() {

@@ -126,7 +126,7 @@ impl Export {
         let mut unquoted = source.split(['`', '"']).step_by(2);
         if unquoted.any(|part| part.contains(|it: char| it.is_whitespace() || it == '(')) {
             let table = name.as_ref().ok().zip(connection);
-            if table.is_none_or(|(name, it)| it.metastore.find_table(None, name.clone()).is_err()) {
+            if table.map(|(name, it)| it.table_named(name)).transpose()?.flatten().is_none() {
                 return Ok(None);
             }
         }

@@ -52,7 +52,7 @@ impl<'a> Target<'a> {
         stored_as: Option<StoredAs>,
     ) -> Result<Self> {
         let warehouse = if_found(settings.writable_warehouse(false))?;
-        let find = |it| if_found(internals::metastore(it)?.find_table(None, name.clone()));
+        let find = |it| internals::connection(it)?.table_named(&name);
         let table = warehouse.as_ref().map(find).transpose()?.flatten();
         Ok(Self { settings, name, mode, stored_as, warehouse, table, has_created_database: false })
     }
@@ -101,7 +101,7 @@ impl<'a> Target<'a> {
             self.warehouse.take().map_or_else(|| self.settings.writable_warehouse(true), Ok)?;
         let warehouse = self.warehouse.insert(warehouse).clone();
         let database = &self.name.database;
-        if if_found(internals::metastore(&warehouse)?.database(database.clone()))?.is_none() {
+        if !internals::connection(&warehouse)?.has_database(database)? {
             match warehouse.create_database(&quoted(database)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 created => self.has_created_database = created.map(|()| true)?,

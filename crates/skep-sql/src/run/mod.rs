@@ -84,13 +84,10 @@ impl Run<'_> {
             Statement::Fsck { table, dry_run } => self.fsck(table, *dry_run),
             Statement::Refresh(table) => self.refresh(table).map(done),
             Statement::RepairPartitions(table) => self.repair_partitions(table).map(done),
-            Statement::Abort(ids) => {
-                self.connection()?
-                    .metastore
-                    .abort_by_hand(ids.iter().copied().map(TxnId).collect())?;
-                self.connection()?.wake_upkeep();
-                Ok(Output::Done)
-            }
+            Statement::Abort(ids) => self
+                .connection()?
+                .abort_transactions(ids.iter().copied().map(TxnId).collect())
+                .map(done),
             Statement::Use(_)
             | Statement::Set { .. }
             | Statement::Begin(_)

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use skep::CompactionKind;
-use skep_core::{ErrorKind, Result, TableId, TableKind, TableName, bail, fold_case};
+use skep_core::{Result, TableId, TableKind, TableName, bail, fold_case};
 use skep_txn::{CompactionState, LockKind, TxnInfo};
 
 use super::{Run, check_transactional};
 use crate::Output;
-use crate::errors::allowing;
 use crate::listing::Listing;
 use crate::parser::ast::{Listed, Name, Show, Word};
 
@@ -108,7 +107,7 @@ impl Run<'_> {
                 .output();
         }
         let mut dropped =
-            self.connection.as_ref().map_or(Ok(Vec::new()), |it| it.metastore.dropped_tables())?;
+            self.connection.as_ref().map_or(Ok(Vec::new()), |it| it.dropped_tables())?;
         dropped.retain(|it| {
             fold_case(&it.table.name.database) == fold_case(&name)
                 && matches(like, &it.table.name.table)
@@ -121,9 +120,7 @@ impl Run<'_> {
     }
 
     fn transactions(&self) -> Result<Vec<TxnInfo>> {
-        self.connection
-            .as_ref()
-            .map_or(Ok(Vec::new()), |connection| connection.metastore.transactions())
+        self.connection.as_ref().map_or(Ok(Vec::new()), |connection| connection.transactions())
     }
 
     /// The names of those of the tables that are committed and not dropped.
@@ -133,9 +130,7 @@ impl Run<'_> {
     ) -> Result<BTreeMap<TableId, TableName>> {
         let mut names = BTreeMap::new();
         for id in tables {
-            let table =
-                allowing(ErrorKind::NotFound, true, self.connection()?.metastore.table(None, id))?;
-            names.extend(table.map(|table| (id, table.name.clone())));
+            names.extend(self.connection()?.name_of(id)?.map(|name| (id, name)));
         }
         Ok(names)
     }
@@ -178,8 +173,7 @@ impl Run<'_> {
     }
 
     fn show_compactions(&self) -> Result<Output> {
-        let compactions =
-            self.connection.as_ref().map_or(Ok(Vec::new()), |it| it.metastore.compactions())?;
+        let compactions = self.connection.as_ref().map_or(Ok(Vec::new()), |it| it.compactions())?;
         let names = self.names_of(compactions.iter().map(|it| it.table))?;
         Listing::of(&compactions)
             .number("compactionid", |it| it.id.0 as i64)

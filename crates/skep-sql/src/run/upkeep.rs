@@ -1,7 +1,6 @@
 //! COMPACT, OPTIMIZE, VACUUM, FSCK and REFRESH.
 
 use skep::CompactionKind;
-use skep::internals::Errand;
 use skep_core::{Millis, Result, TableKind};
 
 use super::{Run, check_transactional};
@@ -21,20 +20,9 @@ impl Run<'_> {
         let (table, connection) = (self.find(name)?, self.connection()?);
         check_transactional(&table, "a compaction")?;
         let all = self.lookup()?.reader()?.partitions(table.id)?;
-        let mut partitions = self.partitions(&table, spec)?.select(&table, all)?.into_iter();
-        let outcome = connection.publishing_around(&table, || {
-            partitions.try_for_each(|partition| {
-                self.progress.check()?;
-                match wait {
-                    true => connection.run_errand(Errand::Compact(table.id, partition, kind)),
-                    false => {
-                        connection.metastore.enqueue(table.id, partition, kind, true).map(drop)
-                    }
-                }
-            })
-        });
-        connection.wake_upkeep();
-        outcome
+        let partitions = self.partitions(&table, spec)?.select(&table, all)?.into_iter();
+        let until_stopped = partitions.map(|partition| self.progress.check().map(|()| partition));
+        connection.compact(&table, until_stopped, kind, wait)
     }
 
     pub(super) fn vacuum(
@@ -43,15 +31,14 @@ impl Run<'_> {
         retain: Option<Millis>,
         dry_run: bool,
     ) -> Result<Output> {
-        let (table, cleaner) = (self.find(name)?, &self.connection()?.upkeep.cleaner);
+        let (table, connection) = (self.find(name)?, self.connection()?);
         check_transactional(&table, "VACUUM")?;
         if dry_run {
-            self.connection()?.publish_ahead();
-            return Listing::of(&cleaner.preview(table.id, retain)?)
+            return Listing::of(&connection.vacuum_preview(table.id, retain)?)
                 .text("path", String::clone)
                 .output();
         }
-        match &self.connection()?.vacuum(table.id, retain)?[..] {
+        match &connection.vacuum(table.id, retain)?[..] {
             [] => Ok(Output::Done),
             obstacles => Listing::of(obstacles).text("kept_because", String::clone).output(),
         }
