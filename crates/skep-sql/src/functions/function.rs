@@ -287,6 +287,12 @@ impl Function {
     }
 }
 
+/// The same value, from which DataFusion's rules can conclude nothing about the expression inside.
+pub(super) fn opaque(expr: Expr) -> Expr {
+    let same = Function::new("opaque", &[Arg::Any], FIRST_TYPE, |call| Ok(call.args[0].clone()));
+    same.written(Notation::Hidden).total().call(vec![expr])
+}
+
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name

@@ -4,12 +4,11 @@
 //! empty result becomes plain true or false, even for a NULL value, which matters everywhere but in a
 //! condition of plain INs. Such lists are hidden inside a function.
 
-use datafusion::arrow::datatypes::DataType::Boolean;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
 
-use crate::functions::function::{Arg, Function, Notation};
+use crate::functions::function::opaque;
 
 pub(super) fn rewrite(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let is_filter = matches!(plan, LogicalPlan::Filter(_));
@@ -22,7 +21,7 @@ pub(super) fn rewrite(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
                 !may_merge && seen.contains(value) && value.nullable(schema).unwrap_or(true);
             seen.extend((!may_merge && !is_repeat).then(|| value.clone()));
             Ok(match is_repeat || has_open_item(&expr, schema)? {
-                true => Transformed::new(hidden().call(vec![expr]), true, TreeNodeRecursion::Jump),
+                true => Transformed::new(opaque(expr), true, TreeNodeRecursion::Jump),
                 false => Transformed::new(expr, false, TreeNodeRecursion::Jump),
             })
         })
@@ -68,9 +67,4 @@ fn has_open_item(expr: &Expr, schema: &DFSchema) -> Result<bool> {
             || item.nullable(schema).unwrap_or(true)
     };
     expr.exists(|part| Ok(matches!(part, Expr::InList(list) if list.list.iter().any(is_open))))
-}
-
-fn hidden() -> Function {
-    Function::new("unmerged", &[Arg::Bool], Boolean, |call| Ok(call.args[0].clone()))
-        .written(Notation::Hidden)
 }

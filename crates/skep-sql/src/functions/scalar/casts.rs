@@ -1,20 +1,20 @@
-//! The casts that Arrow does otherwise than Hive and Spark.
+//! The casts that Arrow does otherwise than Hive and Spark, and those that mislead DataFusion's optimizer.
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType::{
-    self, Date32, Float32, Float64, Int64, Timestamp, Utf8,
+    self, Boolean, Date32, Decimal128, Float32, Float64, Int64, Time32, Time64, Timestamp, Utf8,
 };
 use datafusion::arrow::datatypes::TimeUnit::Microsecond;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Expr, cast, lit, try_cast};
 
 use crate::functions::call::{Call, Output, Row};
-use crate::functions::function::{Arg, Function, Kernel, Notation};
+use crate::functions::function::{Arg, Function, Kernel, Notation, opaque};
 use crate::functions::types::{MAX_DIGITS, TIMESTAMP};
 use crate::functions::{calendar, text};
 
 /// Seconds since 1970, to the microsecond.
-const SECONDS: DataType = DataType::Decimal128(20, 6);
+const SECONDS: DataType = Decimal128(20, 6);
 
 /// What replaces a cast of `expr`, if anything does. A `lenient` one gives NULL for a bad value.
 pub(in crate::functions) fn replacement(
@@ -29,18 +29,42 @@ pub(in crate::functions) fn replacement(
     {
         return nearest_float(decimal, to).map(lit);
     }
-    let (name, takes, gives, kernel) =
-        if lenient { conversion::<true>(from, to) } else { conversion::<false>(from, to) }?;
-    let convert = |expr, from: &DataType, to: &DataType| match (from == to, lenient) {
-        (true, _) => expr,
-        (false, true) => try_cast(expr, to.clone()),
-        (false, false) => cast(expr, to.clone()),
+    let convert = |expr, from: &DataType, to: &DataType| {
+        if from == to {
+            return expr;
+        }
+        let converted = if lenient { try_cast(expr, to.clone()) } else { cast(expr, to.clone()) };
+        if misleads(from, to, lenient) { opaque(converted) } else { converted }
+    };
+    let own = if lenient { conversion::<true>(from, to) } else { conversion::<false>(from, to) };
+    let Some((name, takes, gives, kernel)) = own else {
+        return misleads(from, to, lenient).then(|| convert(expr.clone(), from, to));
     };
     let name = if lenient { name } else { name.trim_start_matches("try_") };
     let function =
         Function::new(name, &[Arg::Any], gives.clone(), kernel).written(Notation::Hidden);
     let function = if lenient { function } else { function.total() };
     Some(convert(function.call(vec![convert(expr.clone(), from, &takes)]), &gives, to))
+}
+
+/// DataFusion moves a cast to the constant that it is compared with, as if it changed no value, and applies
+/// it to a file's bounds, as if it kept their order. These do not.
+fn misleads(from: &DataType, to: &DataType, lenient: bool) -> bool {
+    match (from, to) {
+        _ if from == to => false,
+        (_, Boolean) => from.is_numeric(),
+        (Timestamp(..), Time32(_) | Time64(_)) => true,
+        (Timestamp(_, old), Timestamp(_, new)) if old != new && !is_utc(new.as_deref()) => true,
+        (Decimal128(_, old), Decimal128(_, new)) if new < old => true,
+        (Decimal128(_, 1..), _) if !to.is_floating() && !to.is_decimal() && to.is_primitive() => {
+            true
+        }
+        _ => lenient && from.is_primitive() && to.is_primitive(),
+    }
+}
+
+fn is_utc(zone: Option<&str>) -> bool {
+    matches!(zone, None | Some("UTC" | "+00:00"))
 }
 
 /// Arrow divides one float by another, which can miss the nearest by a bit.
@@ -65,8 +89,7 @@ fn conversion<const LENIENT: bool>(
     from: &DataType,
     to: &DataType,
 ) -> Option<(&'static str, DataType, DataType, Kernel)> {
-    let to_timestamp = matches!(to, Timestamp(Microsecond, zone)
-        if matches!(zone.as_deref(), None | Some("UTC" | "+00:00")));
+    let to_timestamp = matches!(to, Timestamp(Microsecond, zone) if is_utc(zone.as_deref()));
     let from_timestamp = matches!(from, Timestamp(..));
     Some(if to.is_string() && text::differs_from_arrow(from) {
         ("try_cast_to_string", from.clone(), Utf8, |call| {
