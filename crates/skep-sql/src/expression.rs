@@ -57,7 +57,7 @@ impl Expressions {
         guarded(|| {
             let expr = self.plan(condition)?;
             let pruner =
-                Pruner::new(&self.table, &split_conjunction_owned(expr.clone()), &self.state);
+                Pruner::new(&self.table, &split_conjunction_owned(expr.clone()), &[], &self.state);
             let test = Compiled::new(expr, self)?;
             match test.expr.data_type(&test.inputs).converted()? {
                 DataType::Boolean | DataType::Null => {}

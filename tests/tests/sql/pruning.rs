@@ -100,3 +100,72 @@ fn is_distinct_from_binds_tighter_than_and() {
     );
     assert_eq!(db.rows("SELECT false IS NOT DISTINCT FROM true AND false"), ["false"]);
 }
+
+#[test]
+fn a_wide_scan_decodes_only_the_rows_that_pass_a_test_of_numbers() {
+    let others = Vec::from_iter((1..=8).map(|n| format!("concat('v', value + {n}) AS c{n}")));
+    let numbers = format!(
+        "SELECT value AS id, nullif(value % 10, 3) AS n, {} FROM generate_series(1, 20000)",
+        others.join(", ")
+    );
+    for mut db in FORMATS.map(Db::of) {
+        db.create("t (id BIGINT, n BIGINT, c1 STRING, c2 STRING, c3 STRING, c4 STRING, c5 STRING, c6 STRING, c7 STRING, c8 STRING)");
+        db.run(format!("INSERT INTO t {numbers}"));
+        db.run("DELETE FROM t WHERE id % 4 = 0");
+        let cases = [
+            ("id % 100 = 7", 200, 200),
+            ("id % 100 = 8", 0, 0),
+            ("n IS NULL", 2000, 2000),
+            ("n <> 5 AND id % 2 = 1", 6000, 8000),
+            ("id % 100 = 7 AND c1 <> 'v8'", 199, 15_000),
+        ];
+        for (filter, rows, most_read) in cases {
+            let found = db.sorted(format!("SELECT * FROM t WHERE {filter}"));
+            assert!(db.control().rows_read() <= most_read, "{filter}");
+            let expected = format!("SELECT * FROM ({numbers}) s WHERE id % 4 <> 0 AND {filter}");
+            assert_eq!(found.len(), rows, "{filter}");
+            assert_eq!(found, db.sorted(expected), "{filter}");
+        }
+        // A test's error is raised by a row that is there, and not by one that is deleted.
+        let dividing = |id| format!("SELECT * FROM t WHERE 10 % (id - {id}) > 10");
+        assert_eq!(db.rows(dividing(4)).len(), 0);
+        db.fails(dividing(5), skep::ErrorKind::Invalid, "division by zero");
+    }
+}
+
+#[test]
+fn a_cast_that_changes_values_or_their_order_is_compared_after_it_is_made() {
+    let paris = "AT TIME ZONE 'Europe/Paris'";
+    let cases = [
+        ("CAST(d AS INT) = 1", "2"),
+        ("CAST(d AS INT) <= 1", "1 2"),
+        ("CAST(d AS INT) IN (1, 7, 8, 9, 10)", "2"),
+        ("CAST(d AS DECIMAL(10, 0)) = 2", "2"),
+        ("TRY_CAST(d AS DECIMAL(3, 2)) > 1", "2"),
+        ("TRY_CAST(n AS TINYINT) >= 0", "2"),
+        ("TRY_CAST(n AS TINYINT) NOT IN (-1, 2, 3, 4, 5)", "2"),
+        ("CAST(n AS BOOLEAN) < true", "2"),
+        ("CAST(n AS BOOLEAN) IS NOT DISTINCT FROM false", "2"),
+        ("CAST(at AS TIME) = TIME '10:00:00.6'", "2"),
+        ("CAST(at AS DECIMAL(12, 0)) = 1767348001", "2"),
+        ("TRY_CAST(at AS SMALLINT) > 0", ""),
+        (&format!("at {paris} = TIMESTAMP '2026-01-02 10:00:00.6' {paris}"), "2"),
+        ("floor(d) = 1 AND ceil(d) = 2 AND round(d) = 2 AND d DIV 1 = 1", "2"),
+    ];
+    for mut db in FORMATS.map(Db::of) {
+        db.create("t (id INT, n BIGINT, d DECIMAL(10, 2), at TIMESTAMP)");
+        db.run(
+            "INSERT INTO t VALUES (1, -1, 0.25, '2026-01-01 01:00:00'),
+             (2, 0, 1.5, '2026-01-02 10:00:00.6'), (3, 999, 50, '2026-01-03 02:00:00')",
+        );
+        for (test, ids) in cases {
+            let found = db.sorted(format!("SELECT id FROM t WHERE {test}"));
+            assert_eq!(found.join(" "), ids, "{test}");
+            let chosen =
+                format!("SELECT id FROM (SELECT id, {test} AS is_so FROM t LIMIT 9) s WHERE is_so");
+            assert_eq!(db.sorted(chosen), found, "{test}");
+        }
+        db.run("DELETE FROM t WHERE CAST(d AS INT) <> 1");
+        assert_eq!(db.rows("SELECT id FROM t"), ["2"]);
+    }
+}

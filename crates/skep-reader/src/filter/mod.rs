@@ -32,7 +32,7 @@ pub trait Filter: Send + Sync {
         Ok(None)
     }
 
-    /// Whether its caller filters the rows again, so that its mask may let any through.
+    /// Whether its mask leaves most rows for its caller to filter, and is not worth a pass of its own.
     #[doc(hidden)]
     fn only_prunes(&self) -> bool {
         false

@@ -17,7 +17,7 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use skep::internals::{Contents, Reader};
-use skep_core::{Result, RowIdColumns, Storage, TableDef, fold_case};
+use skep_core::{Format, Result, RowIdColumns, Storage, TableDef, fold_case};
 use skep_reader::plain::plan_plain_scan;
 use skep_reader::{ScanPlan, ScanRequest};
 
@@ -103,7 +103,7 @@ impl TableProvider for SkepTable {
         TableType::Base
     }
 
-    /// Filters skip partitions, files and row groups. DataFusion applies them to the rows.
+    /// Filters skip partitions, files and row groups, and some rows of a wide scan. DataFusion has the last word.
     fn supports_filters_pushdown(
         &self,
         filters: &[&Expr],
@@ -122,9 +122,14 @@ impl TableProvider for SkepTable {
             projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let columns = Vec::from_iter(wanted.iter().map(|index| self.table.columns.get(*index)));
         let row_ids = columns.iter().any(Option::is_none);
+        let in_order = state.config().get_extension::<InOrder>().map(|it| it.0);
+        // A CSV file has no columns apart, and a scan in order is stopped only between the rows it returns.
+        let defers = self.table.format != Format::Csv && in_order.is_none();
+        let deferred = Vec::from_iter(columns.iter().flatten().copied().filter(|_| defers));
         let request = ScanRequest {
             columns: Some(columns.iter().flatten().map(|column| column.name.clone()).collect()),
-            filter: Pruner::new(&self.table, filters, state).map(|pruner| Arc::new(pruner) as _),
+            filter: Pruner::new(&self.table, filters, &deferred, state)
+                .map(|pruner| Arc::new(pruner) as _),
             row_ids,
         };
         let (plan, contents) = self.plan(&request).map_err(to_datafusion)?;
@@ -157,7 +162,7 @@ impl TableProvider for SkepTable {
             partitions: sharers.min(plan.splits.len()).max(1),
             plan: Arc::new(plan),
             limit,
-            in_order: state.config().get_extension::<InOrder>().map(|it| it.0),
+            in_order,
             progress: self.progress.clone(),
             snapshot: reader.filter(|_| self.scans_hold_snapshot).cloned(),
             explainer: reader.map(Reader::explainer).unwrap_or_default(),

@@ -18,6 +18,10 @@ use itertools::Itertools;
 use skep::filter::{Bounds, Filter};
 use skep_core::{Result, TableDef, fold_case};
 
+/// With so many other columns for each of the filters', decoding these twice costs less than to decode
+/// the others for every row and have DataFusion copy those that pass.
+const COLUMNS_WORTH_SIFTING: usize = 4;
+
 pub(crate) struct Pruner {
     schema: SchemaRef,
     /// On partition columns alone, whose bounds are their values.
@@ -26,6 +30,9 @@ pub(crate) struct Pruner {
     /// Of a number or a date with a constant. DataFusion takes several times as long over a chain of them,
     /// since it filters the batch after each one.
     comparisons: Vec<Arc<dyn PhysicalExpr>>,
+    /// Those that the reader is to try before it decodes the other columns. Only tests of numbers, dates and
+    /// times, which are cheap enough for DataFusion to repeat.
+    sieves: Vec<Arc<dyn PhysicalExpr>>,
 }
 
 fn is_comparison(filter: &Expr) -> bool {
@@ -37,9 +44,27 @@ fn is_comparison(filter: &Expr) -> bool {
     matches!((&**left, &**right), (Expr::Column(_), Expr::Literal(value, _)) if value.data_type().is_primitive())
 }
 
+/// A test that fails with an error, and what lies under a NULL, are left to DataFusion.
+fn passing(tests: &[Arc<dyn PhysicalExpr>], rows: &RecordBatch) -> BooleanBuffer {
+    let count = rows.num_rows();
+    let verdicts = tests.iter().filter_map(|test| test.evaluate(rows).ok()?.into_array(count).ok());
+    verdicts.fold(BooleanBuffer::new_set(count), |passing, verdicts| {
+        match verdicts.as_boolean_opt() {
+            Some(verdicts) => &passing & verdicts.values(),
+            None => passing,
+        }
+    })
+}
+
 impl Pruner {
-    /// A filter that cannot be used is left out, which only makes the scan read more.
-    pub(crate) fn new(table: &TableDef, filters: &[Expr], state: &dyn Session) -> Option<Self> {
+    /// A filter that cannot be used is left out, which only makes the scan read more. `deferred` are the
+    /// columns that the scan could decode after the filters' own.
+    pub(crate) fn new(
+        table: &TableDef,
+        filters: &[Expr],
+        deferred: &[&skep_core::Column],
+        state: &dyn Session,
+    ) -> Option<Self> {
         let column_of = |name: &Column| table.column(&name.name).ok();
         let usable = filters.iter().filter(|filter| {
             !filter.is_volatile()
@@ -55,23 +80,25 @@ impl Pruner {
         });
         let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
         let logical_schema = DFSchema::try_from(schema.clone()).ok()?;
-        let mut pruner =
-            Self { schema, exact: Vec::new(), by_bounds: Vec::new(), comparisons: Vec::new() };
+        let others = deferred.iter().filter(|it| {
+            !table.partition_by.contains(&it.id) && schema.index_of(&fold_case(&it.name)).is_err()
+        });
+        let sifts = others.count() >= COLUMNS_WORTH_SIFTING * schema.fields().len();
+        let (exact, by_bounds, comparisons, sieves) = Default::default();
+        let mut pruner = Self { schema, exact, by_bounds, comparisons, sieves };
         for filter in usable {
             let Ok(test) =
                 state.create_physical_expr(unnormalize_col(filter.clone()), &logical_schema)
             else {
                 continue;
             };
-            if filter
-                .column_refs()
-                .into_iter()
-                .filter_map(column_of)
-                .all(|it| table.partition_by.contains(&it.id))
-            {
+            let read = Vec::from_iter(filter.column_refs().into_iter().filter_map(column_of));
+            if read.iter().all(|it| table.partition_by.contains(&it.id)) {
                 pruner.exact.push(test);
             } else {
                 pruner.comparisons.extend(is_comparison(filter).then(|| test.clone()));
+                let is_cheap = read.iter().all(|it| it.field().data_type().is_primitive());
+                pruner.sieves.extend((sifts && is_cheap).then(|| test.clone()));
                 let predicate = PruningPredicateBuilder::new()
                     .with_file_schema(pruner.schema.clone())
                     .try_build(test);
@@ -80,7 +107,7 @@ impl Pruner {
                     .extend(predicate.ok().filter(|predicate| !predicate.always_true()));
             }
         }
-        (!pruner.exact.is_empty() || !pruner.by_bounds.is_empty()).then_some(pruner)
+        (pruner.exact.len() + pruner.by_bounds.len() + pruner.sieves.len() > 0).then_some(pruner)
     }
 
     fn test_exactly(&self, test: &dyn PhysicalExpr, bounds: &Bounds) -> Option<Vec<bool>> {
@@ -100,25 +127,23 @@ impl Filter for Pruner {
     }
 
     fn mask(&self, rows: &RecordBatch) -> Result<BooleanArray> {
+        if !self.sieves.is_empty() {
+            return Ok(passing(&self.sieves, rows).into());
+        }
         let (count, all) = (rows.num_rows(), BooleanBuffer::new_set(rows.num_rows()));
         if self.comparisons.len() < 2 {
             return Ok(all.into());
         }
-        let verdicts = self
-            .comparisons
-            .iter()
-            .filter_map(|test| test.evaluate(rows).ok()?.into_array(count).ok());
-        // What lies under a NULL is left to DataFusion.
-        let passing =
-            verdicts.fold(all.clone(), |passing, verdicts| match verdicts.as_boolean_opt() {
-                Some(verdicts) => &passing & verdicts.values(),
-                None => passing,
-            });
+        let passing = passing(&self.comparisons, rows);
         // Most rows would be copied twice.
         Ok(if passing.count_set_bits() > count / 4 { all } else { passing }.into())
     }
 
     fn only_prunes(&self) -> bool {
+        self.sieves.is_empty()
+    }
+
+    fn is_pure(&self) -> bool {
         true
     }
 

@@ -59,6 +59,7 @@ impl Pass {
         while self.rows_left > 0 {
             let Some(batch) = self.batches.next().transpose()? else {
                 let Some(split) = self.splits.next() else { break };
+                scan.progress.check()?;
                 self.batches = split.finish(&scan.plan.context)?;
                 continue;
             };
