@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use skep_core::{ErrorKind, PartitionPath, Result, TableDef, TableId, bail, interrupt};
+use skep_core::{PartitionPath, Result, TableDef, TableId, bail, if_found, interrupt};
 use skep_layout::WarehouseDir;
 use skep_metastore::Metastore;
 use skep_txn::{Claim, CompactionId, CompactionKind, CompactionState, CrowdedPartition};
@@ -95,10 +95,7 @@ impl Upkeep {
 
     /// `None` if it has been dropped, which can happen at any time.
     fn live_table(&self, table: TableId) -> Result<Option<Arc<TableDef>>> {
-        match self.metastore.table(None, table) {
-            Err(dropped) if dropped.kind() == ErrorKind::NotFound => Ok(None),
-            found => found.map(Some),
-        }
+        if_found(self.metastore.table(None, table))
     }
 
     /// Runs all the compaction and cleaning that is due anywhere. The first error is returned at the end.

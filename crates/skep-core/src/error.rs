@@ -67,6 +67,14 @@ impl Error {
     }
 }
 
+/// `None` in place of a `NotFound`.
+pub fn if_found<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        found => found.map(Some),
+    }
+}
+
 /// Builds an [`Error`] from the name of an [`ErrorKind`] and a format string.
 #[macro_export]
 macro_rules! error {

@@ -26,7 +26,7 @@ pub use catalog::{
 };
 pub use clock::{Clock, Millis, Scheduler, SystemClock, time_text};
 pub use dir_name::{DirKind, DirName};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, if_found};
 pub use ids::{Seq, TableId, TxnId, WriteId};
 pub use kv::{Kv, KvBatch};
 pub use manifest::{

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use skep_core::{
-    AdoptedDir, Error, ErrorKind, Listed, Result, Storage, TableName, bail, error, is_s3, join,
+    AdoptedDir, Error, ErrorKind, Listed, Result, Storage, TableName, bail, error, if_found, is_s3,
+    join,
 };
 use skep_storage::map_requests;
 
@@ -60,10 +61,7 @@ impl TableDir {
 
     /// The entries of a directory, or `None` if there is no such directory.
     pub fn list(&self, relative: &str) -> Result<Option<Vec<Listed>>> {
-        match self.storage.list(&self.path_of(relative)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            other => other.map(Some),
-        }
+        if_found(self.storage.list(&self.path_of(relative)))
     }
 
     /// Whether the directory itself is there.

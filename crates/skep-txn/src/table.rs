@@ -20,9 +20,9 @@ use crate::{Leftovers, SessionId, Site};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TableRecord {
     pub(crate) id: TableId,
-    /// The site of a creation or an UNDROP that has not committed. Otherwise the last definition gives it.
+    /// The site from a creation or an UNDROP until a definition commits. An abort leaves it, as files may be there.
     pub(crate) reserved: Option<Site>,
-    /// The names of the partition columns that it had before being replaced.
+    /// The other lists of partition columns that it has had, newest first.
     pub(crate) earlier_layouts: Vec<Vec<String>>,
     /// The transaction that created it, or last tried to bring it back.
     pub(crate) created_by: TxnId,

@@ -2,17 +2,10 @@
 
 use std::sync::Arc;
 
-use skep_core::{DatabaseDef, ErrorKind, Result, TableDef, TableId, TableName, is_within};
+use skep_core::{DatabaseDef, Result, TableDef, TableId, TableName, if_found, is_within};
 use skep_txn::{Compaction, DroppedTable, Inventory, Tenancy, TxnInfo};
 
 use crate::connection::Connection;
-
-fn if_found<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        found => found.map(Some),
-    }
-}
 
 impl Connection {
     /// Every database.

@@ -8,7 +8,7 @@ use skep::{
     Error, ErrorKind, Format, Result, Table, TableOptions, Upsert, Warehouse, WriteMode,
     WriteResult,
 };
-use skep_core::{Column, TableDef, TableName, bail};
+use skep_core::{Column, TableDef, TableName, bail, if_found};
 use skep_import::{Batches, Plan};
 use skep_text::printable;
 
@@ -35,13 +35,6 @@ pub(super) struct Target<'a> {
 pub(super) struct Written {
     result: WriteResult,
     added: Vec<Column>,
-}
-
-fn if_found<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        found => found.map(Some),
-    }
 }
 
 impl<'a> Target<'a> {

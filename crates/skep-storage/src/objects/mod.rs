@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 pub(crate) use path::resolve;
 pub use path::split;
 pub use service::{Fetched, ObjectService, Pending, Upload};
-use skep_core::{ErrorKind, Listed, ReadFile, Result, Storage, WriteFile, bail, is_within, join};
+use skep_core::{Listed, ReadFile, Result, Storage, WriteFile, bail, if_found, is_within, join};
 
 use self::reader::ObjectReader;
 use self::writer::{Multipart, ObjectWriter, Stage, put};
@@ -34,13 +34,6 @@ use crate::map_requests;
 pub const FOLDER_MARK: &str = ".skep-folder";
 /// The most keys that S3 lists in one answer.
 const PAGE: usize = 1000;
-
-fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
-}
 
 /// Whether it stands for its directory: our mark, or another program's marker.
 fn is_mark(entry: &Listed) -> bool {
@@ -89,7 +82,7 @@ impl ObjectStorage {
     }
 
     fn abort(&self, uploads: &[Upload]) -> Result<()> {
-        uploads.iter().try_for_each(|upload| found(self.service.abort_upload(upload)).map(drop))
+        uploads.iter().try_for_each(|upload| if_found(self.service.abort_upload(upload)).map(drop))
     }
 
     fn uploads_in(&self, dir: &str) -> Result<Vec<Upload>> {
@@ -110,7 +103,7 @@ impl Storage for ObjectStorage {
     }
 
     fn read_whole(&self, path: &str) -> Result<Option<Bytes>> {
-        Ok(found(self.service.get(path, None)())?.map(|fetched| fetched.bytes))
+        Ok(if_found(self.service.get(path, None)())?.map(|fetched| fetched.bytes))
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn WriteFile>> {
@@ -178,7 +171,7 @@ impl Storage for ObjectStorage {
     }
 
     fn has_file(&self, path: &str) -> Result<bool> {
-        Ok(!split(path)?.1.is_empty() && found(self.service.size(path))?.is_some())
+        Ok(!split(path)?.1.is_empty() && if_found(self.service.size(path))?.is_some())
     }
 
     fn put_object(&self, path: &str, bytes: &[u8], replaces: bool) -> Result<()> {

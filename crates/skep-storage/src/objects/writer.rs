@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use skep_core::{ErrorKind, Result, WriteFile, bail};
+use skep_core::{ErrorKind, Result, WriteFile, bail, if_found};
 
-use super::{ObjectService, Pending, Upload, found};
+use super::{ObjectService, Pending, Upload};
 
 const FIRST_PART_BYTES: usize = 8 << 20;
 /// An upload may have 10,000 parts, so they double in size after each so many.
@@ -26,7 +26,7 @@ pub(super) fn put(
     match service.put(path, bytes.clone(), replaces) {
         // It is our own if the answer to an earlier try was lost.
         Err(taken) if taken.kind() == ErrorKind::AlreadyExists => {
-            let is_ours = found(service.size(path))? == Some(bytes.len() as u64)
+            let is_ours = if_found(service.size(path))? == Some(bytes.len() as u64)
                 && service.get(path, None)()?.bytes == bytes;
             if is_ours { Ok(()) } else { Err(taken) }
         }
@@ -49,7 +49,7 @@ pub(super) struct Multipart {
 
 impl Multipart {
     fn begin(service: &Arc<dyn ObjectService>, path: &str) -> Result<Self> {
-        if found(service.size(path))?.is_some() {
+        if if_found(service.size(path))?.is_some() {
             bail!(AlreadyExists, "cannot create {path}: it exists");
         }
         let (upload, service) = (service.begin_upload(path)?, service.clone());
@@ -82,7 +82,7 @@ impl Multipart {
         match self.service.complete_upload(&self.upload, std::mem::take(&mut self.receipts)) {
             // The answer to an earlier try may have been lost.
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                if found(self.service.size(&self.upload.path))? != Some(self.size) {
+                if if_found(self.service.size(&self.upload.path))? != Some(self.size) {
                     bail!(Io, "something else aborted the upload of {}", self.upload.path);
                 }
             }

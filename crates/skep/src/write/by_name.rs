@@ -1,7 +1,7 @@
 //! Writes to a table that is created first if it does not exist.
 
 use skep_catalog::parse_table_name;
-use skep_core::{ErrorKind, Result, bail, error};
+use skep_core::{ErrorKind, Result, bail, error, if_found};
 use skep_txn::{LockKind, Resource, Scope};
 
 use super::write_result;
@@ -36,21 +36,14 @@ pub struct NamedWrite<'a> {
 
 type Put<'a> = dyn Fn(&Table, Frame<'_>) -> Result<WriteResult> + 'a;
 
-fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        found => found.map(Some),
-    }
-}
-
 impl NamedWrite<'_> {
     /// Carries it out as a transaction of its own.
     pub fn alone(self, warehouse: &Warehouse, frame: Frame<'_>) -> Result<WriteResult> {
-        if let Some(table) = found(warehouse.table(self.name))? {
+        if let Some(table) = if_found(warehouse.table(self.name))? {
             return self.to_existing(&table, frame);
         }
         let (connection, name) = (warehouse.link.connection()?, parse_table_name(self.name)?);
-        let has_made_database = found(connection.metastore.database(name.database.clone()))?
+        let has_made_database = if_found(connection.metastore.database(name.database.clone()))?
             .is_none()
             && match connection.create_database(name.database.clone(), None, |it| it) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => false,
@@ -71,7 +64,7 @@ impl NamedWrite<'_> {
             Transaction::begin(&warehouse.link.connection()?, scope, TransactionOptions::new())?;
         let new_name = Resource::new_name(&parse_table_name(name)?);
         txn.state.with(|txn| txn.lock(new_name, LockKind::Exclusive))?;
-        if let Some(table) = found(warehouse.table(name))? {
+        if let Some(table) = if_found(warehouse.table(name))? {
             drop(txn);
             return self.to_existing(&table, frame);
         }
@@ -86,7 +79,7 @@ impl NamedWrite<'_> {
 
     /// Carries it out as a statement of the transaction.
     pub fn within(self, txn: &Transaction, frame: Frame<'_>) -> Result<WriteResult> {
-        match found(txn.table(self.name))? {
+        match if_found(txn.table(self.name))? {
             Some(table) => Ok(WriteResult { version: None, ..self.to_existing(&table, frame)? }),
             None => self.create(txn, frame).map(|(_, written)| written),
         }
