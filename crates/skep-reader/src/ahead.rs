@@ -1,4 +1,4 @@
-//! Opening a split fetches its bytes, and decodes none. So splits in S3 are opened ahead of their turn, each
+//! Opening a split fetches its bytes, and decodes only a filter's. So splits in S3 are opened ahead of their turn, each
 //! on a thread of its own, and their round trips overlap with one another and with decoding.
 
 use std::collections::VecDeque;

@@ -3,7 +3,7 @@
 use arrow::array::{Array, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::prep_null_mask_filter;
-use skep_core::Result;
+use skep_core::{ErrorKind, Result};
 
 use crate::decoder::Decoder;
 use crate::file_scan::ColumnReader;
@@ -34,9 +34,11 @@ pub(crate) fn matching(
     // It is faster to test a few deleted rows than to leave them out, but their values may be an error.
     if let Some(keep) = keep.as_ref().filter(|keep| keep.count_set_bits() > keep.len() / 2)
         && filter.is_pure()
-        && let Ok(matching) = matching_among(chunk, decoder, None, filter)
     {
-        return Ok(&matching & keep);
+        match matching_among(chunk, decoder, None, filter) {
+            Err(error) if error.kind() != ErrorKind::Io => {}
+            matching => return Ok(&matching? & keep),
+        }
     }
     matching_among(chunk, decoder, keep, filter)
 }

@@ -210,7 +210,8 @@ impl Chunk {
         let (keep, wanted, filter) = match &context.filter {
             Some(filter) if sift::pays(projection, &**filter, self.rows) => {
                 let matching = sift::matching(self, decoder, keep, &**filter)?;
-                (Some(matching), projection.returned_columns(), None)
+                let rejects_some = matching.count_set_bits() < matching.len();
+                (rejects_some.then_some(matching), projection.returned_columns(), None)
             }
             filter => (keep, projection.columns.len(), filter.clone()),
         };

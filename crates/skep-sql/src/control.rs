@@ -19,7 +19,7 @@ impl Control {
         progress.waiter.wake();
     }
 
-    /// How many rows it has read from tables.
+    /// How many rows it has read from tables. Some of those that a filter rejects are never read whole, or counted.
     pub fn rows_read(&self) -> u64 {
         self.0.lock().rows_read.load(Relaxed)
     }

@@ -25,7 +25,7 @@ use skep_core::{Column, Result, TableDef, TableName, bail, error, fold_case};
 use crate::assign::{assign, name_of};
 use crate::errors::Converted;
 use crate::functions::ShortCircuit;
-use crate::limits::guarded;
+use crate::limits::{guarded, is_short, with_room};
 use crate::lookup::Lookup;
 use crate::parser::parse_expression;
 use crate::planner::{Planner, Usage, folded_name};
@@ -132,6 +132,7 @@ struct Compiled {
     expr: Arc<dyn PhysicalExpr>,
     /// The columns that it reads.
     inputs: SchemaRef,
+    is_short: bool,
 }
 
 impl Compiled {
@@ -140,7 +141,12 @@ impl Compiled {
             |it: &&Column| expr.column_refs().iter().any(|read| read.name == fold_case(&it.name));
         let inputs = folded(on.table.columns.iter().filter(is_read));
         let schema = DFSchema::try_from(inputs.clone()).converted()?;
-        Ok(Self { expr: on.state.create_physical_expr(expr, &schema).converted()?, inputs })
+        let is_short = is_short(&expr);
+        Ok(Self {
+            expr: on.state.create_physical_expr(expr, &schema).converted()?,
+            inputs,
+            is_short,
+        })
     }
 
     fn evaluate(&self, rows: &RecordBatch) -> Result<ArrayRef> {
@@ -155,7 +161,9 @@ impl Compiled {
         let (inputs, count) = (inputs.collect::<Result<_>>()?, rows.num_rows());
         let options = RecordBatchOptions::new().with_row_count(Some(count));
         let inputs = RecordBatch::try_new_with_options(self.inputs.clone(), inputs, &options)?;
-        self.expr.evaluate(&inputs).and_then(|values| values.into_array(count)).converted()
+        with_room(self.is_short, || self.expr.evaluate(&inputs))
+            .and_then(|values| values.into_array(count))
+            .converted()
     }
 }
 

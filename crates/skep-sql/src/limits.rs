@@ -2,6 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::Expr;
 use skep_core::{Result, bail};
 
 const MAX_BYTES: usize = 8 << 20;
@@ -21,6 +23,7 @@ pub(crate) const MAX_DOUBLINGS: usize = 10;
 pub(crate) const MAX_VIEW_DEPTH: usize = 32;
 /// Enough for all of the above in an unoptimised build. Only the pages that are used cost memory.
 pub(crate) const STACK_BYTES: usize = 256 << 20;
+const MOST_IN_SHORT: usize = 24;
 
 pub(crate) fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_BYTES {
@@ -32,6 +35,21 @@ pub(crate) fn check_size(bytes: usize) -> Result<()> {
 /// Runs `work` with room to recurse, whatever the caller's stack.
 pub(crate) fn on_deep_stack<T>(work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
+}
+
+/// Whether an expression has so few operators that any thread's stack holds its evaluation.
+pub(crate) fn is_short(expr: &Expr) -> bool {
+    let mut operators = 0;
+    let count = |part: &Expr| {
+        operators += usize::from(!matches!(part, Expr::Column(_) | Expr::Literal(..)));
+        Ok(TreeNodeRecursion::Continue)
+    };
+    expr.apply(count).is_ok() && operators <= MOST_IN_SHORT
+}
+
+/// Evaluates expressions on one of the reader's threads. A deep stack takes longer to get than short ones to run.
+pub(crate) fn with_room<T>(are_short: bool, evaluate: impl FnOnce() -> T) -> T {
+    if are_short { evaluate() } else { on_deep_stack(evaluate) }
 }
 
 /// Runs work on a user's SQL. DataFusion's planner can panic on odd input, which becomes an error. A

@@ -169,3 +169,19 @@ fn a_cast_that_changes_values_or_their_order_is_compared_after_it_is_made() {
         assert_eq!(db.rows("SELECT id FROM t"), ["2"]);
     }
 }
+
+#[test]
+fn floats_rule_out_files_but_never_one_with_a_match() {
+    for mut db in FORMATS.map(Db::of) {
+        db.create("t (d DOUBLE)");
+        for rows in ["(-0e0)", "(1), (2)", "(3), (CAST('NaN' AS DOUBLE))", "(4), (sqrt(-1))"] {
+            db.run(format!("INSERT INTO t VALUES {rows}"));
+        }
+        for (filter, files, rows) in [("d > 100", 2, 2), ("d = 0", 2, 1), ("d < 1.5", 3, 2)] {
+            let query = format!("SELECT * FROM t WHERE {filter}");
+            let scan = scan_of(&mut db, &query);
+            assert!(scan.contains(&format!("splits={files}")), "{filter}: {scan}");
+            assert_eq!(db.rows(query).len(), rows, "{filter}");
+        }
+    }
+}

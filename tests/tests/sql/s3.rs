@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use skep::{ErrorKind, internals};
 use skep_core::{Storage, join};
+use skep_sql::internals::Expressions;
 
 use crate::support::{Ask, Db, FORMATS, NO_ROWS, series};
 
@@ -239,4 +240,21 @@ fn a_url_with_a_password_is_refused_and_not_shown() {
             assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
         }
     }
+}
+
+#[test]
+fn the_longest_filter_can_be_evaluated_on_the_threads_that_fetch() {
+    let mut db = Db::on_s3("PARQUET");
+    db.create("t (id BIGINT, a BIGINT, b BIGINT, c BIGINT, d BIGINT)");
+    for _ in 0..3 {
+        db.run(format!("INSERT INTO t SELECT value, 1, 2, 3, 4 FROM {}", series(2000)));
+    }
+    let terms = Vec::from_iter((1..=990).map(|n| format!("id < {}", 991 - n)));
+    let long = terms.join(" OR ");
+    assert_eq!(db.rows(format!("SELECT * FROM t WHERE {long}")).len(), 3 * 989);
+    let table = db.warehouse.table("t").unwrap();
+    let on_rows =
+        Expressions::on_table(&db.another_session(), internals::definition(&table).unwrap());
+    let filter = on_rows.unwrap().filter(&long.into()).unwrap();
+    assert_eq!(table.scan().filter(filter).to_arrow().unwrap().num_rows(), 3 * 989);
 }

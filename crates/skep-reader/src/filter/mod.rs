@@ -15,7 +15,7 @@ use skep_core::{Column, Result};
 pub use key_index::KeyIndex;
 pub use keys::keys;
 pub use ready::{all, and, eq, matching, range};
-pub use value::{Value, coerce};
+pub use value::{Value, coerce, normalised};
 
 /// A condition on rows.
 pub trait Filter: Send + Sync {

@@ -100,7 +100,7 @@ pub(super) fn comparable(name: &str, data_type: &DataType) -> Result<Column> {
 
 /// Makes every NaN the one that is above all numbers, and -0.0 equal to 0.0, as in SQL. Arrow's
 /// kernels compare floats by their bits.
-pub(super) fn normalised(values: &ArrayRef) -> ArrayRef {
+pub fn normalised(values: &ArrayRef) -> ArrayRef {
     match values.data_type() {
         DataType::Float32 => Arc::new(
             values

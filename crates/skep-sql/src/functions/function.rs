@@ -148,7 +148,7 @@ pub(super) enum Notation {
     Call,
     Infix(&'static str),
     Subscript,
-    /// Not at all, like a cast.
+    /// Not at all: a rule adds it, and keeps the column's name.
     Hidden,
 }
 
@@ -323,7 +323,8 @@ impl ScalarUDFImpl for Function {
             (Notation::Subscript, [base, index]) => {
                 format!("{}[{}]", base.schema_name(), index.schema_name())
             }
-            (Notation::Hidden, _) => names().join(","),
+            // As a join's key it is a column beside its argument, whose name leaves out casts.
+            (Notation::Hidden, _) => format!("{}({})", self.name, args.iter().join(",")),
             _ => format!("{}({})", self.name, names().join(",")),
         })
     }

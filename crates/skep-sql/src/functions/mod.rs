@@ -25,7 +25,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 
-pub(crate) use rules::ShortCircuit;
+pub(crate) use rules::{ShortCircuit, with_bare_floats};
 pub(crate) use syntax::rewrite;
 
 /// DataFusion's default state, with the functions and rules of this module.
@@ -39,7 +39,8 @@ pub(crate) fn session_state(
         .with_runtime_env(runtime)
         .with_default_features()
         .with_analyzer_rules(rules::analyzer_rules())
-        .with_optimizer_rules(rules::optimizer_rules());
+        .with_optimizer_rules(rules::optimizer_rules())
+        .with_physical_optimizer_rules(rules::physical_rules());
     // The first planner to accept an expression has it.
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(planner::HivePlanner));
     let stock = builder.scalar_functions().take().unwrap_or_default();

@@ -15,7 +15,7 @@ use datafusion_spark::function::aggregate::collect_set;
 use itertools::Itertools;
 use skep_core::fold_case;
 
-use super::scalar::{arithmetic, collections, dates, strings};
+use super::scalar::{arithmetic, collections, dates, regexes, strings};
 use super::types::{self, TIMESTAMP};
 
 #[derive(Debug)]
@@ -32,6 +32,16 @@ impl ExprPlanner for HivePlanner {
         let function = match op {
             Divide => arithmetic::divide(),
             MyIntegerDivide | DuckIntegerDivide => arithmetic::integer_divide(),
+            PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch => {
+                let flags = matches!(op, PGRegexIMatch | PGRegexNotIMatch).then(|| lit("i"));
+                let found =
+                    regexes::regexp_like().call([left, right].into_iter().chain(flags).collect());
+                return Ok(Planned(if matches!(op, PGRegexMatch | PGRegexIMatch) {
+                    found
+                } else {
+                    !found
+                }));
+            }
             StringConcat => {
                 let [left, right] = [left, right].map(|operand| match operand.get_type(schema) {
                     Ok(of) if types::stands_for_text(&of) => cast(operand, DataType::Utf8),

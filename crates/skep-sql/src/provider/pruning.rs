@@ -5,18 +5,22 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use itertools::Itertools;
 use skep::filter::{Bounds, Filter};
 use skep_core::{Result, TableDef, fold_case};
+
+use crate::functions::with_bare_floats;
+use crate::limits::{is_short, with_room};
 
 /// With so many other columns for each of the filters', decoding these twice costs less than to decode
 /// the others for every row and have DataFusion copy those that pass.
@@ -30,9 +34,9 @@ pub(crate) struct Pruner {
     /// Of a number or a date with a constant. DataFusion takes several times as long over a chain of them,
     /// since it filters the batch after each one.
     comparisons: Vec<Arc<dyn PhysicalExpr>>,
-    /// Those that the reader is to try before it decodes the other columns. Only tests of numbers, dates and
-    /// times, which are cheap enough for DataFusion to repeat.
+    /// The cheap ones, if the reader is to try them before it decodes the other columns.
     sieves: Vec<Arc<dyn PhysicalExpr>>,
+    are_short: bool,
 }
 
 fn is_comparison(filter: &Expr) -> bool {
@@ -42,6 +46,13 @@ fn is_comparison(filter: &Expr) -> bool {
         return false;
     };
     matches!((&**left, &**right), (Expr::Column(_), Expr::Literal(value, _)) if value.data_type().is_primitive())
+}
+
+/// Whether it is short and of numbers, dates and times throughout, so that DataFusion can well repeat it.
+fn is_cheap(filter: &Expr, schema: &DFSchema) -> bool {
+    let is_other =
+        |part: &Expr| part.get_type(schema).map(|it| !it.is_primitive() && it != DataType::Boolean);
+    is_short(filter) && matches!(filter.exists(is_other), Ok(false))
 }
 
 /// A test that fails with an error, and what lies under a NULL, are left to DataFusion.
@@ -85,20 +96,30 @@ impl Pruner {
         });
         let sifts = others.count() >= COLUMNS_WORTH_SIFTING * schema.fields().len();
         let (exact, by_bounds, comparisons, sieves) = Default::default();
-        let mut pruner = Self { schema, exact, by_bounds, comparisons, sieves };
+        let mut pruner = Self {
+            schema,
+            exact,
+            by_bounds,
+            comparisons,
+            sieves,
+            are_short: filters.iter().all(is_short),
+        };
         for filter in usable {
-            let Ok(test) =
-                state.create_physical_expr(unnormalize_col(filter.clone()), &logical_schema)
-            else {
+            let filter = &unnormalize_col(filter.clone());
+            let Ok(test) = state.create_physical_expr(filter.clone(), &logical_schema) else {
                 continue;
             };
-            let read = Vec::from_iter(filter.column_refs().into_iter().filter_map(column_of));
-            if read.iter().all(|it| table.partition_by.contains(&it.id)) {
+            let mut read = filter.column_refs().into_iter().filter_map(column_of);
+            if read.all(|it| table.partition_by.contains(&it.id)) {
                 pruner.exact.push(test);
             } else {
                 pruner.comparisons.extend(is_comparison(filter).then(|| test.clone()));
-                let is_cheap = read.iter().all(|it| it.field().data_type().is_primitive());
-                pruner.sieves.extend((sifts && is_cheap).then(|| test.clone()));
+                pruner
+                    .sieves
+                    .extend((sifts && is_cheap(filter, &logical_schema)).then(|| test.clone()));
+                let bare = with_bare_floats(filter.clone())
+                    .and_then(|filter| state.create_physical_expr(filter, &logical_schema));
+                let Ok(test) = bare else { continue };
                 let predicate = PruningPredicateBuilder::new()
                     .with_file_schema(pruner.schema.clone())
                     .try_build(test);
@@ -159,10 +180,10 @@ impl Filter for Pruner {
         let exact = self.exact.iter().filter_map(|test| self.test_exactly(&**test, bounds));
         let by_bounds =
             self.by_bounds.iter().filter_map(|predicate| predicate.prune(&statistics).ok());
-        let all = exact
-            .chain(by_bounds)
-            .reduce(|all, next| all.into_iter().zip(next).map(|(a, b)| a && b).collect());
-        Ok(all.map(BooleanArray::from))
+        let both =
+            |all: Vec<_>, next: Vec<_>| all.into_iter().zip(next).map(|(a, b)| a && b).collect();
+        Ok(with_room(self.are_short, || exact.chain(by_bounds).reduce(both))
+            .map(BooleanArray::from))
     }
 }
 

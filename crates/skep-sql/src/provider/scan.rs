@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::task::Poll;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
@@ -16,6 +17,7 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, Partitioning};
+use futures::StreamExt;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use skep::internals::{Explainer, Reader};
@@ -54,13 +56,18 @@ struct Pass {
 }
 
 impl Pass {
-    fn next_batch(&mut self) -> skep::Result<Option<RecordBatch>> {
+    /// Pending after a split that gave no row, so that a task that is no longer wanted can end.
+    fn next_batch(&mut self) -> skep::Result<Poll<Option<RecordBatch>>> {
         let (scan, _timer) = (&self.scan, self.metrics.elapsed_compute().timer());
+        let mut has_opened = false;
         while self.rows_left > 0 {
             let Some(batch) = self.batches.next().transpose()? else {
+                if std::mem::replace(&mut has_opened, true) {
+                    return Ok(Poll::Pending);
+                }
                 let Some(split) = self.splits.next() else { break };
                 scan.progress.check()?;
-                self.batches = split.finish(&scan.plan.context)?;
+                self.batches = Box::new(split.finish(&scan.plan.context)?.fuse());
                 continue;
             };
             let rows = batch.num_rows().min(self.rows_left);
@@ -70,13 +77,14 @@ impl Pass {
             let columns =
                 scan.positions.iter().map(|position| batch.column(*position).slice(0, rows));
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            return Ok(Some(RecordBatch::try_new_with_options(
+            let batch = RecordBatch::try_new_with_options(
                 scan.schema.clone(),
                 columns.collect(),
                 &options,
-            )?));
+            )?;
+            return Ok(Poll::Ready(Some(batch)));
         }
-        Ok(None)
+        Ok(Poll::Ready(None))
     }
 }
 
@@ -109,14 +117,15 @@ impl Scan {
             rows_left: self.limit.unwrap_or(usize::MAX),
             metrics: BaselineMetrics::new(&self.metrics, partition),
         };
-        let batches = std::iter::from_fn(move || {
-            let next = pass.next_batch().transpose()?;
-            Some(next.map_err(|error| to_datafusion(pass.scan.explainer.explain(error))))
+        let batches = futures::stream::poll_fn(move |context| match pass.next_batch() {
+            Ok(Poll::Pending) => {
+                context.waker().wake_by_ref();
+                Poll::Pending
+            }
+            Ok(Poll::Ready(batch)) => Poll::Ready(batch.map(Ok)),
+            Err(error) => Poll::Ready(Some(Err(to_datafusion(pass.scan.explainer.explain(error))))),
         });
-        Box::pin(RecordBatchStreamAdapter::new(
-            self.schema.clone(),
-            futures::stream::iter(batches.fuse()),
-        ))
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches.fuse()))
     }
 }
 

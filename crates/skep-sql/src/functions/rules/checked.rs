@@ -6,8 +6,11 @@
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, TryCast};
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast,
+};
 
+use crate::functions::function::opaque;
 use crate::functions::scalar::{arithmetic, casts};
 
 pub(super) fn rewrite(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
@@ -29,6 +32,10 @@ fn replace(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
                 Some(function) => Transformed::yes(function.call(vec![*left, *right])),
                 None => Transformed::no(Expr::BinaryExpr(BinaryExpr { left, op, right })),
             }
+        }
+        // DataFusion cancels an operand that stands twice, even if it is NULL.
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::BitwiseXor, right }) => {
+            Transformed::yes(opaque(opaque(*left) ^ *right))
         }
         Expr::Negative(value) if value.get_type(schema)?.is_integer() => {
             Transformed::yes(arithmetic::checked_negative().call(vec![*value]))

@@ -2,10 +2,12 @@
 
 mod checked;
 mod correlated;
+mod floats;
 mod in_list;
 mod in_subquery;
 mod namesakes;
 mod operands;
+mod padding;
 mod short_circuit;
 mod single_row;
 
@@ -20,7 +22,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
+pub(crate) use self::floats::with_bare_floats;
 pub(crate) use self::short_circuit::ShortCircuit;
 
 /// DataFusion's two rules, with ours on either side of its type coercion.
@@ -34,6 +39,7 @@ pub(super) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
         Arc::new(EachNode("unmerged_in_lists", in_list::rewrite)),
         Arc::new(TypeCoercion::new()),
         Arc::new(EachNode("hive_casts_and_overflow", checked::rewrite)),
+        Arc::new(EachNode("nan_and_negative_zero", floats::rewrite)),
     ]
 }
 
@@ -43,6 +49,13 @@ pub(super) fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let first_join = rules.iter().position(|rule| rule.name() == "decorrelate_predicate_subquery");
     rules.insert(first_join.unwrap_or(0), Arc::new(namesakes::Namesakes));
     rules.push(Arc::new(ShortCircuit));
+    rules
+}
+
+/// DataFusion's rules, after one of ours.
+pub(super) fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    rules.insert(0, Arc::new(padding::Padding));
     rules
 }
 

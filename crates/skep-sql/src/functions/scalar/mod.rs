@@ -7,7 +7,7 @@ mod conditional;
 pub(super) mod dates;
 mod json;
 mod math;
-mod regexes;
+pub(super) mod regexes;
 mod rounding;
 pub(super) mod strings;
 mod timestamps;

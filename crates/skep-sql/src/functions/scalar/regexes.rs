@@ -22,6 +22,7 @@ pub(super) fn functions() -> Vec<Function> {
     vec![
         rlike("rlike"),
         rlike("regexp"),
+        regexp_like(),
         Function::new("regexp_extract", &[Text, Text], Utf8, |call| {
             with_regex(call, |row, regex| Ok(extract(row, regex)?.next().unwrap_or("")))
         })
@@ -40,6 +41,12 @@ pub(super) fn functions() -> Vec<Function> {
         Function::new("str_to_map", &[Text], map_of(Utf8, Utf8), str_to_map)
             .optional(&[Text, Text]),
     ]
+}
+
+/// DataFusion's, without its rewriting to LIKE, which gets backslashes and NULLs wrong.
+pub(in crate::functions) fn regexp_like() -> Function {
+    let stock = datafusion::functions::regex::regexp_like();
+    Function::guarded("regexp_like", &[Text, Text], stock).optional(&[Text])
 }
 
 fn compile(pattern: &str) -> Result<Regex> {
