@@ -123,6 +123,12 @@ fn rewrite_call(function: &mut Function) -> Result<()> {
             args.pop();
             function.null_treatment = ignore.then_some(NullTreatment::IgnoreNulls);
         }
+        // DataFusion would put empty flags before the pattern, as `(?)`.
+        ("regexp_like", [_, _, FunctionArg::Unnamed(FunctionArgExpr::Expr(flags))])
+            if *flags == string(String::new()) =>
+        {
+            args.pop();
+        }
         ("count_if", [condition]) => {
             if let Some(condition) = plain(condition) {
                 let no = Expr::value(Value::Boolean(false));

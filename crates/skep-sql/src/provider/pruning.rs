@@ -113,13 +113,12 @@ impl Pruner {
             if read.all(|it| table.partition_by.contains(&it.id)) {
                 pruner.exact.push(test);
             } else {
-                pruner.comparisons.extend(is_comparison(filter).then(|| test.clone()));
+                let Ok(bare) = with_bare_floats(filter.clone()) else { continue };
+                pruner.comparisons.extend(is_comparison(&bare).then(|| test.clone()));
                 pruner
                     .sieves
                     .extend((sifts && is_cheap(filter, &logical_schema)).then(|| test.clone()));
-                let bare = with_bare_floats(filter.clone())
-                    .and_then(|filter| state.create_physical_expr(filter, &logical_schema));
-                let Ok(test) = bare else { continue };
+                let Ok(test) = state.create_physical_expr(bare, &logical_schema) else { continue };
                 let predicate = PruningPredicateBuilder::new()
                     .with_file_schema(pruner.schema.clone())
                     .try_build(test);

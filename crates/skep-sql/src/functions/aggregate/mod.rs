@@ -2,6 +2,7 @@
 
 mod exact;
 mod extreme;
+mod float_bounds;
 mod percentile;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use datafusion_spark::function::aggregate::{collect_list, collect_set};
 
 use self::exact::Exact;
 use self::extreme::ExtremeBy;
+pub(super) use self::float_bounds::FloatBound;
 use self::percentile::Percentile;
 
 pub(super) fn all() -> [Arc<AggregateUDF>; 10] {

@@ -1,8 +1,8 @@
-//! Refuses the correlated EXISTS and IN that DataFusion would turn into a join with another meaning.
+//! Refuses the correlated EXISTS, IN, ANY and ALL that DataFusion would turn into a join with another meaning.
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::{Expr, FetchType, LogicalPlan, SkipType};
 
 pub(super) fn check(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
@@ -10,7 +10,8 @@ pub(super) fn check(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         expr.apply(|part| {
             match part {
                 Expr::Exists(Exists { subquery, .. }) => check_rows(&subquery.subquery, true)?,
-                Expr::InSubquery(InSubquery { subquery, .. }) => {
+                Expr::InSubquery(InSubquery { subquery, .. })
+                | Expr::SetComparison(SetComparison { subquery, .. }) => {
                     check_rows(&subquery.subquery, false)?
                 }
                 _ => {}
@@ -32,13 +33,13 @@ fn check_rows(plan: &LogicalPlan, only_any: bool) -> Result<()> {
                 && matches!(limit.get_fetch_type()?, FetchType::Literal(_));
             if !only_any || !keeps_first {
                 return plan_err!(
-                    "this LIMIT or OFFSET in a correlated EXISTS or IN is not supported; use a join"
+                    "this LIMIT or OFFSET in a correlated EXISTS, IN, ANY or ALL is not supported; use a join"
                 );
             }
         }
         LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => {
             return plan_err!(
-                "an aggregate without GROUP BY in a correlated EXISTS or IN is not supported; compare its value, as in (SELECT count(*) …) > 1"
+                "an aggregate without GROUP BY in a correlated EXISTS, IN, ANY or ALL is not supported; compare its value, as in (SELECT count(*) …) > 1"
             );
         }
         _ => {}

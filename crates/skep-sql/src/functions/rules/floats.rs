@@ -4,25 +4,37 @@
 //! NumPy's `0 / 0` give, would be below all numbers.
 
 use std::mem;
+use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::expr::{AggregateFunction, Sort};
-use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
+use datafusion::logical_expr::expr::{AggregateFunction, SetComparison, Sort};
+use datafusion::logical_expr::{
+    Between, BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Projection,
+};
 use skep_reader::filter::normalised;
 
+use crate::functions::aggregate::FloatBound;
 use crate::functions::function::{Arg, FIRST_TYPE, Function, Notation};
 
 const NORMALISED: &str = "normalised";
 
 pub(super) fn rewrite(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let mut has_keys = false;
-    if let LogicalPlan::Sort(sort) = &mut plan {
-        has_keys = normalise(keys(&mut sort.expr).collect(), sort.input.schema())?;
-    }
+    let has_keys = match &mut plan {
+        LogicalPlan::Sort(sort) => normalise(keys(&mut sort.expr).collect(), sort.input.schema())?,
+        // Its order must start with its groups' keys as they are.
+        LogicalPlan::Distinct(Distinct::On(on)) => {
+            let order = on.sort_expr.as_deref_mut().unwrap_or_default();
+            normalise(keys(order).skip(on.on_expr.len()).collect(), on.input.schema())?
+        }
+        _ => false,
+    };
     let mut plan = super::map_expressions(plan, |expr, schema| {
         expr.transform_up(|mut expr| {
             let changed = normalise(compared(&mut expr), schema)?;
+            if changed {
+                adapt(&mut expr)?;
+            }
             Ok(Transformed::new_transformed(expr, changed))
         })
     })?;
@@ -30,10 +42,29 @@ pub(super) fn rewrite(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>>
     Ok(plan)
 }
 
-/// The filter as it can be tried on bounds, which are kept in this order already.
+/// What an expression needs beyond its operands, once they are known to be floats.
+fn adapt(expr: &mut Expr) -> Result<()> {
+    match expr {
+        Expr::AggregateFunction(call) if matches!(call.func.name(), "min" | "max") => {
+            call.func = Arc::new(FloatBound(call.func.clone()).into());
+        }
+        Expr::SetComparison(SetComparison { subquery, .. }) => {
+            let rows = subquery.subquery.clone();
+            let mut columns = Vec::from_iter(rows.schema().iter().map(Expr::from));
+            normalise(columns.iter_mut().collect(), rows.schema())?;
+            subquery.subquery = LogicalPlan::Projection(Projection::try_new(columns, rows)?).into();
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// The filter as it can be tried on bounds, which are kept in this order already. A negation does not
+/// reverse the order, as DataFusion would think, since it leaves NaN on top.
 pub(crate) fn with_bare_floats(filter: Expr) -> Result<Expr> {
+    let negates = |expr: &Expr| expr.exists(|part| Ok(matches!(part, Expr::Negative(_))));
     let bare = |expr| match expr {
-        Expr::ScalarFunction(mut call) if call.name() == NORMALISED => {
+        Expr::ScalarFunction(mut call) if call.name() == NORMALISED && !negates(&call.args[0])? => {
             Ok(Transformed::yes(call.args.remove(0)))
         }
         other => Ok(Transformed::no(other)),
@@ -48,7 +79,6 @@ fn keys(order: &mut [Sort]) -> impl Iterator<Item = &mut Expr> {
 /// The operands that it compares with each other, or with those of other rows.
 fn compared(expr: &mut Expr) -> Vec<&mut Expr> {
     use Operator::*;
-    let is_extreme = |name: &str| matches!(name, "min" | "max");
     match expr {
         Expr::BinaryExpr(BinaryExpr {
             left,
@@ -57,6 +87,7 @@ fn compared(expr: &mut Expr) -> Vec<&mut Expr> {
         }) => vec![left, right],
         Expr::Between(Between { expr, low, high, .. }) => vec![expr, low, high],
         Expr::InList(test) => [&mut *test.expr].into_iter().chain(&mut test.list).collect(),
+        Expr::SetComparison(test) => vec![&mut test.expr],
         Expr::Case(case) => case.expr.as_deref_mut().map_or(Vec::new(), |subject| {
             let tests = case.when_then_expr.iter_mut().map(|(when, _)| &mut **when);
             tests.chain([subject]).collect()
@@ -65,17 +96,30 @@ fn compared(expr: &mut Expr) -> Vec<&mut Expr> {
             call.args.iter_mut().collect()
         }
         Expr::AggregateFunction(AggregateFunction { func, params }) => {
-            let compares = params.distinct || is_extreme(func.name());
-            params.args.iter_mut().filter(|_| compares).chain(keys(&mut params.order_by)).collect()
+            let args = compared_arguments(func.name(), params.distinct, &mut params.args);
+            args.chain(keys(&mut params.order_by)).collect()
         }
         Expr::WindowFunction(window) => {
-            let compares = window.params.distinct || is_extreme(window.fun.name());
             let params = &mut window.params;
-            let args = params.args.iter_mut().filter(|_| compares);
+            let args = compared_arguments(window.fun.name(), params.distinct, &mut params.args);
             args.chain(&mut params.partition_by).chain(keys(&mut params.order_by)).collect()
         }
         _ => Vec::new(),
     }
+}
+
+fn compared_arguments<'a>(
+    aggregate: &str,
+    is_distinct: bool,
+    args: &'a mut [Expr],
+) -> impl Iterator<Item = &'a mut Expr> + use<'a> {
+    let (skipped, count) = match aggregate {
+        _ if is_distinct => (0, args.len()),
+        "max_by" | "min_by" => (1, 1),
+        "min" | "max" | "median" | "collect_set" => (0, 1),
+        _ => (0, usize::from(aggregate.contains("percentile"))),
+    };
+    args.iter_mut().skip(skipped).take(count)
 }
 
 /// Says whether any was a float.

@@ -8,6 +8,7 @@ mod in_subquery;
 mod namesakes;
 mod operands;
 mod padding;
+mod quantified;
 mod short_circuit;
 mod single_row;
 
@@ -36,6 +37,7 @@ pub(super) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
         Arc::new(EachNode("single_row_subqueries", single_row::rewrite)),
         Arc::new(EachNode("nulls_in_subqueries", in_subquery::rewrite)),
         Arc::new(EachNode("hive_operand_types", operands::rewrite)),
+        Arc::new(EachNode("any_and_all", quantified::rewrite)),
         Arc::new(EachNode("unmerged_in_lists", in_list::rewrite)),
         Arc::new(TypeCoercion::new()),
         Arc::new(EachNode("hive_casts_and_overflow", checked::rewrite)),

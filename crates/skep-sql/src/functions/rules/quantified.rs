@@ -1,0 +1,25 @@
+//! Renames the column of a subquery after ANY or ALL.
+//!
+//! DataFusion moves the comparison into the subquery, where in `id > ALL (SELECT id FROM t)` both sides
+//! would be the subquery's column.
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+
+pub(super) fn rewrite(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    super::map_expressions(plan, |expr, _| {
+        expr.transform_up(|expr| match expr {
+            Expr::SetComparison(mut test)
+                if test.subquery.subquery.schema().fields().len() == 1 =>
+            {
+                let rows = test.subquery.subquery;
+                let column = Expr::from(rows.schema().qualified_field(0)).alias("__compared");
+                let renamed = Projection::try_new(vec![column], rows)?;
+                test.subquery.subquery = LogicalPlan::Projection(renamed).into();
+                Ok(Transformed::yes(Expr::SetComparison(test)))
+            }
+            other => Ok(Transformed::no(other)),
+        })
+    })
+}
