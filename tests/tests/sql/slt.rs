@@ -109,9 +109,9 @@ macro_rules! files {
 
 files! {
     alter_columns, alter_tables, anomalies_dirty, anomalies_skew, anomalies_stale, conditions,
-    create_table, databases, delete, drop, external, habits, history, insert, looking, merge, optimizer,
-    overwrite, partitions, plain, queries, read_sets, refused, stories, transactions, types, update,
-    upkeep, upserts, views,
+    correlated, create_table, databases, delete, drop, external, habits, history, insert, looking,
+    merge, optimizer, overwrite, partitions, plain, queries, read_sets, refused, stories,
+    transactions, types, update, upkeep, upserts, views,
 }
 
 /// Files that look at no local directory, again with the data root and `$SCRATCH` in S3.

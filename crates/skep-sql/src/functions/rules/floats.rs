@@ -10,7 +10,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr::{AggregateFunction, SetComparison, Sort};
 use datafusion::logical_expr::{
-    Between, BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Projection,
+    Between, BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, Operator,
 };
 use skep_reader::filter::normalised;
 
@@ -49,10 +49,7 @@ fn adapt(expr: &mut Expr) -> Result<()> {
             call.func = Arc::new(FloatBound(call.func.clone()).into());
         }
         Expr::SetComparison(SetComparison { subquery, .. }) => {
-            let rows = subquery.subquery.clone();
-            let mut columns = Vec::from_iter(rows.schema().iter().map(Expr::from));
-            normalise(columns.iter_mut().collect(), rows.schema())?;
-            subquery.subquery = LogicalPlan::Projection(Projection::try_new(columns, rows)?).into();
+            super::map_column(subquery, "__normalised", normalising)?;
         }
         _ => {}
     }
@@ -127,12 +124,15 @@ fn normalise(operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
     let mut changed = false;
     for operand in operands {
         if operand.get_type(schema)?.is_floating() {
-            let function = Function::new(NORMALISED, &[Arg::Any], FIRST_TYPE, |call| {
-                Ok(normalised(&call.args[0]))
-            });
-            *operand = function.written(Notation::Hidden).total().call(vec![mem::take(operand)]);
+            *operand = normalising(mem::take(operand));
             changed = true;
         }
     }
     Ok(changed)
+}
+
+fn normalising(float: Expr) -> Expr {
+    let function =
+        Function::new(NORMALISED, &[Arg::Any], FIRST_TYPE, |call| Ok(normalised(&call.args[0])));
+    function.written(Notation::Hidden).total().call(vec![float])
 }

@@ -19,7 +19,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Subquery};
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
@@ -86,6 +86,17 @@ fn input_schema(plan: &LogicalPlan) -> Result<DFSchema> {
         }
         _ => Ok(merge_schema(&plan.inputs())),
     }
+}
+
+/// Has a subquery of one column give something made from it, under a name that none of its tables has.
+fn map_column(subquery: &mut Subquery, name: &str, make: impl FnOnce(Expr) -> Expr) -> Result<()> {
+    let rows = subquery.subquery.clone();
+    if rows.schema().fields().len() == 1 {
+        let column = make(rows.schema().qualified_field(0).into()).alias(name);
+        subquery.subquery =
+            LogicalPlan::Projection(Projection::try_new(vec![column], rows)?).into();
+    }
+    Ok(())
 }
 
 /// Rewrites each of a node's expressions, keeping the names by which the nodes above know them.

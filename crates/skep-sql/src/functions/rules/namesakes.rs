@@ -98,7 +98,7 @@ fn keep_apart(
     inputs.transform_data(|plan| {
         let LogicalPlan::Filter(filter) = &plan else { return Ok(Transformed::no(plan)) };
         let lifted = split_conjunction(&filter.predicate).into_iter().filter(|it| it.contains_outer());
-        let keys = lifted.clone().filter_map(computed_key).filter(|_| above.aggregate && !above.alias);
+        let keys = lifted.clone().filter_map(inner_key).filter(|key| above.aggregate && !above.alias && key.try_as_col().is_none());
         let columns = lifted.flat_map(Expr::column_refs).filter(|it| doubtful.contains(it)).sorted();
         let values = keys.cloned().chain(columns.cloned().map(Expr::Column)).unique().collect_vec();
         match values[..] {
@@ -112,14 +112,13 @@ fn keep_apart(
     })
 }
 
-/// The inner side of an equality with the outer row, if that is more than a column.
-fn computed_key(condition: &Expr) -> Option<&Expr> {
+/// The inner side of an equality with the outer row.
+pub(super) fn inner_key(condition: &Expr) -> Option<&Expr> {
     let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else {
         return None;
     };
     let (inner, outer) = if left.contains_outer() { (right, left) } else { (left, right) };
-    let is_key = !inner.contains_outer() && !outer.any_column_refs();
-    (is_key && inner.try_as_col().is_none()).then_some(inner)
+    (!inner.contains_outer() && !outer.any_column_refs()).then_some(inner)
 }
 
 /// The same rows, where the correlated conditions read these values from new columns.

@@ -9,9 +9,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::{InSubquery, SetComparison};
 use datafusion::logical_expr::expr_rewriter::coerce_plan_expr_for_schema;
-use datafusion::logical_expr::expr_schema::cast_subquery;
 use datafusion::logical_expr::{
-    Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Union, lit,
+    Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Union, cast, lit,
 };
 use itertools::Itertools;
 
@@ -65,7 +64,9 @@ fn align(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
                 return Ok(false);
             };
             **expr = mem::take(&mut **expr).cast_to(&common, schema)?;
-            *subquery = cast_subquery(subquery.clone(), &common)?;
+            if *column.data_type() != common {
+                super::map_column(subquery, "__cast", |column| cast(column, common))?;
+            }
             Ok(true)
         }
         Expr::Case(case) => {

@@ -5,18 +5,13 @@
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 
 pub(super) fn rewrite(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     super::map_expressions(plan, |expr, _| {
         expr.transform_up(|expr| match expr {
-            Expr::SetComparison(mut test)
-                if test.subquery.subquery.schema().fields().len() == 1 =>
-            {
-                let rows = test.subquery.subquery;
-                let column = Expr::from(rows.schema().qualified_field(0)).alias("__compared");
-                let renamed = Projection::try_new(vec![column], rows)?;
-                test.subquery.subquery = LogicalPlan::Projection(renamed).into();
+            Expr::SetComparison(mut test) => {
+                super::map_column(&mut test.subquery, "__compared", |column| column)?;
                 Ok(Transformed::yes(Expr::SetComparison(test)))
             }
             other => Ok(Transformed::no(other)),

@@ -41,6 +41,7 @@ fn aggregated(subquery: &Subquery) -> Result<Option<Expr>> {
         Ok(Expr::ScalarSubquery(subquery.with_plan(Arc::new(plan))))
     };
     let only_column = |plan: &LogicalPlan| Expr::from(plan.schema().qualified_field(0));
+    let is_single = |plan: &LogicalPlan| plan.max_rows().is_some_and(|rows| rows <= 1);
     match subquery.subquery.as_ref() {
         LogicalPlan::Limit(limit)
             if matches!(limit.get_skip_type()?, SkipType::Literal(0))
@@ -53,13 +54,19 @@ fn aggregated(subquery: &Subquery) -> Result<Option<Expr>> {
                 }
                 rows => (only_column(rows), rows),
             };
-            match rows {
-                LogicalPlan::Sort(sort) => over(&sort.input, first_value(value, sort.expr.clone())),
-                _ => over(rows, first_value(value, Vec::new())),
+            let (rows, order) = match rows {
+                LogicalPlan::Sort(sort) => (sort.input.as_ref(), sort.expr.clone()),
+                _ => (rows, Vec::new()),
+            };
+            if !is_single(rows) {
+                return over(rows, first_value(value, order)).map(Some);
             }
-            .map(Some)
+            // A second aggregate would lose the row that the first gives for no rows.
+            let plan =
+                LogicalPlanBuilder::from(rows.clone()).project([value.alias("value")])?.build()?;
+            Ok(Some(Expr::ScalarSubquery(subquery.with_plan(Arc::new(plan)))))
         }
-        plan if plan.max_rows().is_some_and(|rows| rows <= 1) => Ok(None),
+        plan if is_single(plan) => Ok(None),
         plan => Ok(Some(only_value().call(vec![over(plan, array_agg(only_column(plan)))?]))),
     }
 }
